@@ -1,0 +1,242 @@
+//! The kinds of extension. Fields travel in the order of their declaration; add only at the end.
+
+use super::wire::{Parsed, Wire, as_number};
+use crate::PmcId;
+
+/// Declares structs whose fields travel in order. Fields that a writer lacked read as defaults.
+macro_rules! facts {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub struct $name {
+            $($(#[$field_doc])* pub $field: $type,)*
+        }
+
+        impl Wire for $name {
+            fn put(&self, out: &mut Vec<u8>) {
+                $(self.$field.put(out);)*
+            }
+
+            fn take(mut input: &[u8]) -> Parsed<'_, Self> {
+                let mut fact = Self::default();
+                $(if !input.is_empty() {
+                    (input, fact.$field) = Wire::take(input)?;
+                })*
+                Ok((input, fact))
+            }
+        }
+    )*};
+}
+
+facts! {
+    /// The recording and its machine. It follows INITIALIZE.
+    Capture {
+        /// The recorder and its version.
+        recorder: String,
+        /// `uname -s`.
+        system: String,
+        /// `uname -r`.
+        release: String,
+        /// `uname -m`.
+        machine: String,
+        /// `uname -n`.
+        host: String,
+        /// The recorder's command line.
+        command: Vec<String>,
+        /// The CPUs that were online.
+        cpus: Vec<u32>,
+        /// The page size in bytes.
+        page_size: u64,
+        /// The most frames that the kernel puts in a sample; 0 if unknown.
+        max_depth: u32,
+        /// Whether each sample's spare word is a [`SampleWord`](super::SampleWord).
+        sample_words: bool,
+        /// Whether every executable mapping has a [`Mapping`], so that MAP_IN records and the
+        /// addresses in PROCEXEC add nothing.
+        all_mappings: bool,
+    }
+
+    /// Names the event of a counter. It follows the counter's PMCALLOCATE.
+    EventInfo {
+        /// The counter.
+        pmc: PmcId,
+        /// What was really measured.
+        name: String,
+        /// What the user asked for, if that was not available.
+        requested: Option<String>,
+        /// Samples a second, if the period was left to vary; otherwise 0.
+        frequency: u64,
+        /// Whether time in the kernel was left out.
+        user_only: bool,
+    }
+
+    /// One build of a file, or other code that was mapped. It precedes what refers to it.
+    ImageInfo {
+        /// The number by which other extensions refer to it.
+        id: u32,
+        /// What it is.
+        kind: ImageKind,
+        /// Its path as its processes saw it.
+        path: Vec<u8>,
+        /// Its GNU build id; empty if it has none.
+        build_id: Vec<u8>,
+        /// Without a build id: the CRC-32 of its executable sections, in section order.
+        checksum: Option<u32>,
+        /// A symbol whose address is 0 in this image's [`Mapping`]s and [`Symbols`], for a kernel
+        /// whose file was not at hand; empty if they use ELF addresses.
+        origin_symbol: String,
+    }
+
+    /// An executable mapping, with all that MAP_IN lacks. It replaces whatever it overlaps.
+    Mapping {
+        /// The process, or [`KERNEL_PID`](crate::KERNEL_PID).
+        pid: i32,
+        /// The first address.
+        start: u64,
+        /// The length in bytes.
+        length: u64,
+        /// Where `start` lies in the file.
+        file_offset: u64,
+        /// The [`ImageInfo::id`] of what is mapped.
+        image: u32,
+        /// The ELF address of `start`, if the recorder could read the file.
+        elf_address: Option<u64>,
+    }
+
+    /// A function in [`Symbols`].
+    Symbol {
+        /// Its first ELF address.
+        address: u64,
+        /// Its length in bytes.
+        size: u64,
+        /// Its name, not demangled. Empty for code that has bounds but no name.
+        name: Vec<u8>,
+    }
+
+    /// Functions that samples touched. An image may have many of these records.
+    Symbols {
+        /// The [`ImageInfo::id`] of their image.
+        image: u32,
+        /// The functions, in no order.
+        symbols: Vec<Symbol>,
+    }
+
+    /// The whole ELF file of an image that exists only in memory, such as the vDSO.
+    ImageBytes {
+        /// Its [`ImageInfo::id`].
+        image: u32,
+        /// The file.
+        bytes: Vec<u8>,
+    }
+
+    /// Something that the log should hold and does not. Counts add up.
+    Loss {
+        /// What happened.
+        cause: LossCause,
+        /// How often.
+        count: u64,
+        /// Where, if known.
+        cpu: Option<u32>,
+    }
+
+    /// What does not fit in the spare word of the sample that directly follows.
+    SampleNote {
+        /// The events that the sample stands for; 0 to leave that to its spare word.
+        period: u64,
+        /// The sample's set of labels; 0 for none.
+        label_set: u64,
+    }
+}
+
+/// What an [`ImageInfo`] describes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ImageKind {
+    /// A program or library.
+    #[default]
+    User = 0,
+    /// The kernel or a module.
+    Kernel = 1,
+    /// Memory of one process with no file behind it, such as JIT code. Its "ELF addresses" are
+    /// run-time addresses.
+    Anonymous = 2,
+}
+
+as_number!(ImageKind, |kind| kind as u64, |number| match number {
+    1 => ImageKind::Kernel,
+    2 => ImageKind::Anonymous,
+    _ => ImageKind::User,
+});
+
+/// The reason for a [`Loss`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum LossCause {
+    /// Records were dropped because no log buffer had room.
+    #[default]
+    BufferFull = 0,
+    /// The kernel paused sampling. This counts pauses, not samples.
+    Throttled = 1,
+    /// Samples were dropped because hwpmc's ring of a CPU was full.
+    RingFull = 2,
+    /// Samples were dropped while they waited for their user stack.
+    UserStackLate = 3,
+    /// Records were dropped for a reason that this version does not know.
+    Other = 255,
+}
+
+as_number!(LossCause, |cause| cause as u64, |number| match number {
+    0 => LossCause::BufferFull,
+    1 => LossCause::Throttled,
+    2 => LossCause::RingFull,
+    3 => LossCause::UserStackLate,
+    _ => LossCause::Other,
+});
+
+pub(super) const SAMPLE_NOTE: u16 = 8;
+
+macro_rules! kinds {
+    ($($number:literal => $variant:ident($type:ident),)*) => {
+        /// One fact added to a log.
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum Extension {
+            $(#[doc = concat!("See [`", stringify!($type), "`].")] $variant($type),)*
+            /// A kind from a later version: its number and its payload.
+            Unknown(u16, Vec<u8>),
+        }
+
+        impl Extension {
+            pub(super) fn to_payload(&self) -> (u16, Vec<u8>) {
+                let mut payload = Vec::new();
+                let kind = match self {
+                    $(Self::$variant(fact) => {
+                        fact.put(&mut payload);
+                        $number
+                    })*
+                    Self::Unknown(kind, payload) => return (*kind, payload.clone()),
+                };
+                (kind, payload)
+            }
+
+            pub(super) fn from_payload(kind: u16, payload: &[u8]) -> Option<Self> {
+                Some(match kind {
+                    $($number => Self::$variant(Wire::take(payload).ok()?.1),)*
+                    _ => Self::Unknown(kind, payload.to_vec()),
+                })
+            }
+        }
+    };
+}
+
+kinds! {
+    1 => Capture(Capture),
+    2 => Event(EventInfo),
+    3 => Image(ImageInfo),
+    4 => Mapping(Mapping),
+    5 => Symbols(Symbols),
+    6 => ImageBytes(ImageBytes),
+    7 => Loss(Loss),
+    8 => SampleNote(SampleNote),
+}

@@ -1,0 +1,123 @@
+//! The payloads of multipart samples (driver 10.1 and later).
+
+use crate::{CallChain, Words};
+
+/// One payload of a multipart sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Part<'a> {
+    /// An instruction fetch, sampled by AMD's IBS.
+    IbsFetch(IbsFetch<'a>),
+    /// A micro-operation, sampled by AMD's IBS.
+    IbsOp(IbsOp<'a>),
+    /// Any other payload: its type, and its words.
+    Other(u8, Words<'a>),
+}
+
+impl<'a> CallChain<'a> {
+    /// The payloads, in order; none unless [`Self::is_multipart`]. A payload that the record is
+    /// too short for has only the words that are there.
+    pub fn parts(&self) -> impl Iterator<Item = Part<'a>> + use<'a> {
+        let parts = if self.is_multipart() { self.split_parts().0 } else { [None; 4] };
+        parts.into_iter().flatten()
+    }
+
+    pub(crate) fn split_parts(&self) -> ([Option<Part<'a>>; 4], Words<'a>) {
+        let mut parts = [None; 4];
+        let Some((descriptors, mut rest)) = self.words.split_descriptors() else {
+            return (parts, self.words.split_at(0).0);
+        };
+        for (part, &[kind, length]) in parts.iter_mut().zip(descriptors.as_chunks().0) {
+            // Type 0 ends the list, and so does 1, which stands for the addresses.
+            if kind <= 1 {
+                break;
+            }
+            let payload;
+            (payload, rest) = rest.split_at(length.into());
+            *part = Some(match kind {
+                2 => Part::IbsFetch(IbsFetch(payload)),
+                3 => Part::IbsOp(IbsOp(payload)),
+                _ => Part::Other(kind, payload),
+            });
+        }
+        (parts, rest)
+    }
+}
+
+fn bit(words: Words<'_>, word: usize, bit: u32) -> bool {
+    words.get(word).is_some_and(|value| value >> bit & 1 != 0)
+}
+
+/// The IBS fetch registers: control, extended control, linear address, physical address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IbsFetch<'a>(Words<'a>);
+
+impl<'a> IbsFetch<'a> {
+    /// The registers as logged.
+    pub fn registers(&self) -> Words<'a> {
+        self.0
+    }
+
+    /// The address fetched, if the sample is marked valid.
+    pub fn address(&self) -> Option<u64> {
+        self.0.get(2).filter(|_| bit(self.0, 0, 49))
+    }
+
+    /// The cycles that the fetch took.
+    pub fn latency(&self) -> Option<u16> {
+        self.0.get(0).map(|control| (control >> 32) as u16)
+    }
+
+    /// Whether it missed the instruction cache.
+    pub fn cache_miss(&self) -> bool {
+        bit(self.0, 0, 51)
+    }
+
+    /// Whether it missed the first-level TLB.
+    pub fn tlb_miss(&self) -> bool {
+        bit(self.0, 0, 55)
+    }
+}
+
+/// The IBS op registers: control, RIP, data, data 2, data 3, the data's linear and physical
+/// addresses, branch target, data 4. Kernels log seven or more of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IbsOp<'a>(Words<'a>);
+
+impl<'a> IbsOp<'a> {
+    /// The registers as logged.
+    pub fn registers(&self) -> Words<'a> {
+        self.0
+    }
+
+    /// The instruction's exact address, unless it is marked invalid. The sample's first address
+    /// is only where the interrupt landed.
+    pub fn address(&self) -> Option<u64> {
+        self.0.get(1).filter(|_| self.0.len() > 2 && !bit(self.0, 2, 38))
+    }
+
+    /// Whether it read memory.
+    pub fn is_load(&self) -> bool {
+        bit(self.0, 4, 0)
+    }
+
+    /// Whether it wrote memory.
+    pub fn is_store(&self) -> bool {
+        bit(self.0, 4, 1)
+    }
+
+    /// Whether it missed the data cache.
+    pub fn cache_miss(&self) -> bool {
+        bit(self.0, 4, 7)
+    }
+
+    /// The cycles that the miss took.
+    pub fn latency(&self) -> Option<u16> {
+        self.0.get(4).map(|data3| (data3 >> 32) as u16)
+    }
+
+    /// The linear address of the data, if it is marked valid.
+    pub fn data_address(&self) -> Option<u64> {
+        self.0.get(5).filter(|_| bit(self.0, 4, 17))
+    }
+}
