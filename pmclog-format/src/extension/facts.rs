@@ -86,6 +86,8 @@ facts! {
         /// A symbol whose address is 0 in this image's [`Mapping`]s and [`Symbols`], for a kernel
         /// whose file was not at hand; empty if they use ELF addresses.
         origin_symbol: String,
+        /// For anonymous memory, the process that mapped it.
+        pid: i32,
     }
 
     /// An executable mapping, with all that MAP_IN lacks. It replaces whatever it overlaps.

@@ -1,0 +1,178 @@
+//! One image of a log, whose files are found and read on first need.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use crate::search::{Finder, Found};
+use crate::*;
+
+/// A program, library, kernel or module, and all that can be learnt about its code.
+#[derive(Debug)]
+pub struct Image {
+    pub(crate) finder: Finder,
+    /// The functions that the log itself names, and those for which it has only bounds.
+    logged: [FunctionTable; 2],
+    main: OnceLock<Option<Found>>,
+    debug: OnceLock<Option<Found>>,
+    symbols: OnceLock<FunctionTable>,
+    unwind_ranges: OnceLock<FunctionTable>,
+    origin: OnceLock<Option<u64>>,
+}
+
+impl Image {
+    /// An image for which nothing has been looked up yet.
+    pub fn new(identity: Identity, search: Arc<Search>) -> Self {
+        Self {
+            finder: Finder::new(identity, search),
+            logged: Default::default(),
+            main: OnceLock::new(),
+            debug: OnceLock::new(),
+            symbols: OnceLock::new(),
+            unwind_ranges: OnceLock::new(),
+            origin: OnceLock::new(),
+        }
+    }
+
+    /// Gives the image its file, which came from `place`, so that it is not looked for.
+    pub fn set_file(&mut self, file: ElfFile, place: &str) {
+        self.finder.take("image", place.into(), file.bytes.clone());
+        self.main = OnceLock::from(Some(file.into()));
+    }
+
+    /// Gives the image the functions that its log holds. Their names come before any file's.
+    pub fn set_logged_functions(&mut self, functions: &[Function<'_>]) {
+        self.logged = [false, true].map(|unnamed| {
+            functions
+                .iter()
+                .copied()
+                .filter(|function| function.name.is_empty() == unnamed)
+                .collect()
+        });
+    }
+
+    /// What the log says of the image.
+    pub fn identity(&self) -> &Identity {
+        &self.finder.identity
+    }
+
+    /// Whether the log holds any of its functions.
+    pub fn has_logged_functions(&self) -> bool {
+        self.logged.iter().any(|table| !table.is_empty())
+    }
+
+    /// Its ELF file, or failing that a debug file, which has the same headers.
+    pub fn file(&self) -> Option<&ElfFile> {
+        self.main().or_else(|| self.debug()).map(|found| &found.file)
+    }
+
+    /// Whether a file with DWARF was found.
+    pub fn has_dwarf(&self) -> bool {
+        self.dwarf_file().is_some()
+    }
+
+    /// Every place that has been tried so far. Those for one part are in the order of the search.
+    pub fn attempts(&self) -> Vec<Attempt> {
+        let mut attempts = self.finder.trail().attempts.clone();
+        // Threads and batches may each have looked for the same split DWARF, in any order.
+        attempts.sort_by_key(|attempt| (attempt.part != "image", attempt.part.clone()));
+        let mut seen = std::collections::HashSet::new();
+        attempts.retain(|attempt| seen.insert((attempt.part.clone(), attempt.place.clone())));
+        attempts
+    }
+
+    /// The function at `address`, and the addresses around it that give the same answer.
+    ///
+    /// A name from the log wins over a file's, and any name over bounds without one.
+    pub fn function_at(&self, address: ElfAddress) -> (Option<Function<'_>>, Range<ElfAddress>) {
+        let mut same = ElfAddress(0)..ElfAddress(u64::MAX);
+        for source in 0..4 {
+            let (function, range) = match source {
+                0 => self.logged[0].find(address),
+                1 => self.symbols().find(address),
+                2 => self.logged[1].find(address),
+                _ => self.unwind_ranges().find(address),
+            };
+            same = same.start.max(range.start)..same.end.min(range.end);
+            if function.is_some() {
+                return (function, same);
+            }
+        }
+        (None, same)
+    }
+
+    /// Reads now what [`Self::function_at`] needs, so that the files may change afterwards.
+    pub fn load_functions(&self) {
+        self.symbols();
+        self.unwind_ranges();
+    }
+
+    /// For each address its source frames, innermost first: the inlined functions, then the one
+    /// that holds them. Each call indexes the DWARF anew, so ask for many addresses at once.
+    pub fn source_frames(&self, addresses: &[ElfAddress]) -> Vec<Vec<SourceFrame>> {
+        let (Some(debug), Some(origin)) = (self.dwarf_file(), self.origin()) else {
+            return vec![Vec::new(); addresses.len()];
+        };
+        let in_file = addresses.iter().map(|address| ElfAddress(address.0.wrapping_add(origin)));
+        dwarf::source_frames(&self.finder, debug, &in_file.collect::<Vec<_>>())
+    }
+
+    fn main(&self) -> Option<&Found> {
+        self.main.get_or_init(|| self.has_files().then(|| self.finder.image())?).as_ref()
+    }
+
+    fn debug(&self) -> Option<&Found> {
+        let find = || {
+            let is_needed = self.has_files() && !self.main().is_some_and(|m| m.file.has_dwarf());
+            is_needed.then(|| self.finder.debug_file(self.main()))?
+        };
+        self.debug.get_or_init(find).as_ref()
+    }
+
+    fn has_files(&self) -> bool {
+        !matches!(self.identity().role, Role::Anonymous(_))
+    }
+
+    fn dwarf_file(&self) -> Option<&Found> {
+        self.debug().or(self.main()).filter(|found| found.file.has_dwarf())
+    }
+
+    fn files(&self) -> Vec<&ElfFile> {
+        [self.main(), self.debug()].into_iter().flatten().map(|found| &found.file).collect()
+    }
+
+    /// What to add to the image's addresses to get the file's.
+    fn origin(&self) -> Option<u64> {
+        *self.origin.get_or_init(|| match self.identity().origin_symbol.as_bytes() {
+            [] => Some(0),
+            name => self.files().into_iter().find_map(|file| names::symbol_value(file, name)),
+        })
+    }
+
+    fn symbols(&self) -> &FunctionTable {
+        self.symbols.get_or_init(|| match self.identity().role {
+            // A log that names any of this code has all that the process's map file said.
+            Role::Anonymous(_) if self.has_logged_functions() => FunctionTable::default(),
+            Role::Anonymous(pid) => {
+                FunctionTable::from_perf_map(&self.finder.perf_map(pid).unwrap_or_default())
+            }
+            _ => self.count_from_origin(names::from_symbols(&self.files())),
+        })
+    }
+
+    fn unwind_ranges(&self) -> &FunctionTable {
+        self.unwind_ranges.get_or_init(|| {
+            self.count_from_origin(self.file().map(names::from_unwind_tables).unwrap_or_default())
+        })
+    }
+
+    fn count_from_origin(&self, table: FunctionTable) -> FunctionTable {
+        let origin = self.origin();
+        if origin == Some(0) {
+            return table;
+        }
+        let moved = table.iter().filter_map(|function| {
+            Some(Function { start: ElfAddress(function.start.0.checked_sub(origin?)?), ..function })
+        });
+        moved.collect()
+    }
+}

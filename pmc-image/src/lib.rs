@@ -1,0 +1,24 @@
+//! Finds the right ELF file for a mapping, works out where it was loaded, and names its code.
+//!
+//! An [`Identity`] says what a log knows of a file. An [`Image`] looks for that file by the rules
+//! of a [`Search`], refuses other builds, and reads symbols and DWARF only when asked for them.
+//! The crate knows nothing of logs, and never uses the analysing host's page size.
+
+mod address;
+mod archive;
+mod compression;
+mod dwarf;
+mod elf;
+mod image;
+mod mapped;
+mod names;
+mod search;
+
+pub use address::{CodeAddress, ElfAddress, FileOffset, PageSize, RuntimeAddress};
+pub use archive::{Archive, ArchiveWriter};
+pub use compression::Compression;
+pub use dwarf::SourceFrame;
+pub use elf::{ElfError, ElfFile, Machine, Placement};
+pub use image::Image;
+pub use names::{Function, FunctionTable, demangle};
+pub use search::{Attempt, Debuginfod, Identity, Outcome, Role, Search};

@@ -1,0 +1,118 @@
+//! Functions from `.symtab` and `.dynsym`.
+
+use goblin::elf::Sym;
+use goblin::elf::section_header::{SHN_LORESERVE, SHN_UNDEF, SHT_DYNSYM, SHT_SYMTAB};
+use goblin::elf::sym::{STB_LOCAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE};
+
+use super::table::MAX_NAME_LENGTH;
+use super::{Function, FunctionTable, from_unwind_tables, plt};
+use crate::elf::until_nul;
+use crate::{ElfAddress, ElfFile, Machine};
+
+struct Candidate<'a> {
+    start: u64,
+    size: u64,
+    section_end: u64,
+    name: &'a [u8],
+    binding: u8,
+    is_typed: bool,
+    is_old_version: bool,
+}
+
+impl Candidate<'_> {
+    /// Among aliases the least wins: `read` over `__sys_read`, `free` over `cfree`.
+    fn rank(&self) -> impl Ord {
+        let underscores = self.name.iter().take_while(|&&byte| byte == b'_').count();
+        (
+            (self.size == 0, !self.is_typed, self.is_old_version, underscores),
+            (self.name.contains(&b'.'), self.binding == STB_LOCAL, self.binding == STB_WEAK),
+            (self.name.len(), self.name),
+        )
+    }
+}
+
+/// The functions of one build, whose symbols may be spread over `files`: the image itself first,
+/// then its debug files.
+pub fn from_symbols(files: &[&ElfFile]) -> FunctionTable {
+    let Some(image) = files.first() else { return FunctionTable::default() };
+    let mut candidates: Vec<_> = files.iter().flat_map(|file| candidates(file)).collect();
+    candidates.sort_unstable_by(|a, b| a.start.cmp(&b.start).then_with(|| a.rank().cmp(&b.rank())));
+    candidates.dedup_by_key(|candidate| candidate.start);
+
+    // With only exported symbols, the next symbol may lie many functions away.
+    let is_stripped = files.iter().all(|file| file.section_of_type(SHT_SYMTAB).is_none());
+    let needs_bounds = is_stripped && candidates.iter().any(|candidate| candidate.size == 0);
+    let unwind_ranges = if needs_bounds { from_unwind_tables(image) } else { Default::default() };
+
+    let mut functions = Vec::with_capacity(candidates.len());
+    let mut covered_to = 0;
+    for (index, candidate) in candidates.iter().enumerate() {
+        let start = ElfAddress(candidate.start);
+        if candidate.size > 0 {
+            covered_to = covered_to.max(start.0.saturating_add(candidate.size));
+            functions.push(Function::new(start, candidate.size, candidate.name));
+        } else if start.0 >= covered_to {
+            // Hand-written code often states no size.
+            let next = candidates.get(index + 1).map_or(u64::MAX, |next| next.start);
+            let end = next.min(candidate.section_end).min(unwind_ranges.find(start).1.end.0);
+            functions.push(Function::new(start, end.saturating_sub(start.0), candidate.name));
+        }
+    }
+    let stubs = plt::stubs(image, &functions);
+    let stubs = stubs.iter().map(|stub| Function::new(stub.start, stub.size, &stub.name));
+    functions.into_iter().chain(stubs).collect()
+}
+
+/// The value of the symbol called `name`, of any type.
+pub fn symbol_value(file: &ElfFile, name: &[u8]) -> Option<u64> {
+    entries(file).find(|(symbol, strings)| name_of(symbol, strings) == name).map(|e| e.0.st_value)
+}
+
+pub(super) fn name_of<'a>(symbol: &Sym, strings: &'a [u8]) -> &'a [u8] {
+    let rest = strings.get(symbol.st_name..).unwrap_or_default();
+    until_nul(&rest[..rest.len().min(MAX_NAME_LENGTH)])
+}
+
+fn entries(file: &ElfFile) -> impl Iterator<Item = (Sym, &[u8])> {
+    let tables = [SHT_SYMTAB, SHT_DYNSYM].into_iter();
+    let tables = tables.filter_map(|kind| file.symbols(file.section_of_type(kind)?));
+    tables.flat_map(|(symbols, strings)| symbols.iter().map(move |symbol| (symbol, strings)))
+}
+
+fn candidates(file: &ElfFile) -> impl Iterator<Item = Candidate<'_>> {
+    let address_mask = if file.machine() == Machine::ARM { !1 } else { !0 }; // the Thumb bit
+    entries(file).filter_map(move |(symbol, strings)| {
+        let index = symbol.st_shndx as u32;
+        let section = file.sections.get(symbol.st_shndx).filter(|_| index < SHN_LORESERVE);
+        let is_typed = matches!(symbol.st_type(), STT_FUNC | STT_GNU_IFUNC);
+        let is_label = symbol.st_type() == STT_NOTYPE && section.is_some_and(|s| s.is_code());
+        if index == SHN_UNDEF || !(is_typed || is_label) {
+            return None;
+        }
+        let versioned = name_of(&symbol, strings);
+        let (name, version) = versioned
+            .split_at(versioned.iter().position(|&b| b == b'@').unwrap_or(versioned.len()));
+        if name.is_empty() || is_label && is_marker(name) {
+            return None;
+        }
+        let start = file.symbol_address(&symbol) & address_mask;
+        let section = section.filter(|section| section.header.sh_addr <= start);
+        Some(Candidate {
+            start,
+            size: symbol.st_size,
+            section_end: section.map_or(start, |section| section.end()),
+            name,
+            binding: symbol.st_bind(),
+            is_typed,
+            is_old_version: !version.is_empty() && !version.starts_with(b"@@"),
+        })
+    })
+}
+
+/// Whether a label marks a place for the tools and does not begin a piece of code.
+fn is_marker(name: &[u8]) -> bool {
+    let prefixes: [&[u8]; 5] = [b"$", b".L", b".annobin", b"__start_", b"__stop_"];
+    prefixes.iter().any(|prefix| name.starts_with(prefix))
+        || name.ends_with(b"_end")
+        || name.ends_with(b"etext")
+}

@@ -1,0 +1,93 @@
+//! What can go wrong with a log: errors end the analysis, warnings do not.
+
+use std::fmt;
+
+use pmclog_format::ErrorKind;
+
+/// Why a log cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub struct Error {
+    /// The log's name.
+    pub log: String,
+    /// What is wrong, and where.
+    pub cause: ErrorKind,
+}
+
+impl Error {
+    pub(crate) fn new(log: &str, cause: impl Into<ErrorKind>) -> Self {
+        Self { log: log.into(), cause: cause.into() }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cure = match self.cause {
+            ErrorKind::Empty => "; the recorder wrote nothing, so record again",
+            ErrorKind::NotALog(_) => "; give a file written by `pmcstat -O` or `pmc record`",
+            ErrorKind::UnsupportedVersion(_) | ErrorKind::UnsupportedContainer(_) => {
+                "; if it is newer, look for a later release of this program"
+            }
+            ErrorKind::Truncated => ", its very first; copy or record it again",
+            _ => "",
+        };
+        write!(f, "{}: {}{cure}", self.log, self.cause)
+    }
+}
+
+/// A fault in a log that was read all the same.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Warning {
+    /// The log ends inside the record at this offset.
+    CutShort(u64),
+    /// These offsets hold no records.
+    Skipped(std::ops::Range<u64>),
+    /// So many records lack fields of their type; the first is at the offset.
+    BadRecords(u64, u64),
+    /// So many records have a type that is not known; the first has this one.
+    UnknownRecords(u64, u8),
+    /// The processor has this unknown type number.
+    UnknownCpu(u32),
+    /// Decompression stopped after so many bytes, for this reason.
+    BadCompression(u64, String),
+}
+
+impl Warning {
+    /// Whether part of the log is lost.
+    pub fn is_damage(&self) -> bool {
+        !matches!(self, Self::UnknownRecords(..) | Self::UnknownCpu(_))
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CutShort(offset) => write!(
+                f,
+                "the log is cut short in the record at offset {offset} ({offset:#x}); \
+                 every record before it was read"
+            ),
+            Self::Skipped(range) => write!(
+                f,
+                "skipped {} damaged bytes at offset {} ({1:#x})",
+                range.end - range.start,
+                range.start
+            ),
+            Self::BadRecords(count, offset) => {
+                write!(f, "skipped {count} damaged record(s), the first at offset {offset}")
+            }
+            Self::UnknownRecords(count, number) => {
+                write!(f, "skipped {count} record(s) of unknown type, the first of type {number}")
+            }
+            Self::UnknownCpu(number) => {
+                write!(f, "unknown CPU type {number:#x}; the samples are not affected")
+            }
+            Self::BadCompression(length, reason) => write!(
+                f,
+                "the compressed data is damaged or cut short ({reason}); \
+                 its first {length} bytes were read"
+            ),
+        }
+    }
+}

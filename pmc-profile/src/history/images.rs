@@ -1,0 +1,159 @@
+//! The images that a log names.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use pmc_image::{ElfAddress, ElfFile, Function, Identity, Image, Role, Search};
+use pmclog_format::extension::{ImageBytes, ImageInfo, ImageKind, Symbol, Symbols};
+
+/// Stands for one image of a log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ImageId(pub(crate) u32);
+
+/// An image, and what was learnt while its mappings were placed.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct LoggedImage {
+    /// Its files and names.
+    pub image: Arc<Image>,
+    /// The number by which the log's extensions know it.
+    pub logged_id: Option<u32>,
+    /// Whether the end of one of its mappings is a guess.
+    pub has_guessed_extent: bool,
+    /// Whether the address at which it was loaded was inferred from the samples.
+    pub has_inferred_base: bool,
+    /// Why its file, though found, gives no names to some or all of its mappings.
+    pub unplaced: Option<String>,
+    /// The ELF address at which its first mapping starts, if the log states that.
+    pub(crate) first_mapped: Option<ElfAddress>,
+    symbols: Vec<Symbol>,
+    bytes: Option<ElfFile>,
+}
+
+#[derive(Debug)]
+pub struct Images {
+    pub list: Vec<LoggedImage>,
+    pub search: Arc<Search>,
+    /// What holds for every image of the log.
+    pub common: Identity,
+    pub kernel_build_id: Vec<u8>,
+    by_path: HashMap<Role, HashMap<Vec<u8>, ImageId>>,
+    by_logged_id: HashMap<u32, ImageId>,
+    /// The images that have gained names or bytes since [`Self::refresh`].
+    stale: Vec<ImageId>,
+}
+
+pub const ANONYMOUS: &[u8] = b"[anon]";
+
+impl std::ops::Index<ImageId> for Images {
+    type Output = LoggedImage;
+
+    fn index(&self, id: ImageId) -> &LoggedImage {
+        &self.list[id.0 as usize]
+    }
+}
+
+impl std::ops::IndexMut<ImageId> for Images {
+    fn index_mut(&mut self, id: ImageId) -> &mut LoggedImage {
+        &mut self.list[id.0 as usize]
+    }
+}
+
+impl Images {
+    pub fn new(search: Search) -> Self {
+        Self {
+            list: Vec::new(),
+            search: Arc::new(search),
+            common: Identity::default(),
+            kernel_build_id: Vec::new(),
+            by_path: HashMap::default(),
+            by_logged_id: HashMap::default(),
+            stale: Vec::new(),
+        }
+    }
+
+    /// The image of which the log has only a path.
+    pub fn by_path(&mut self, path: &[u8], role: Role) -> ImageId {
+        if let Some(&id) = self.by_path.get(&role).and_then(|paths| paths.get(path)) {
+            return id;
+        }
+        let mut identity = self.identity(path, role);
+        if role == Role::Kernel && identity.base_name() == b"kernel" {
+            identity.build_id = self.kernel_build_id.clone();
+        }
+        let id = self.add(identity, None);
+        self.by_path.entry(role).or_default().insert(path.to_vec(), id);
+        id
+    }
+
+    pub fn by_logged_id(&self, id: u32) -> Option<ImageId> {
+        self.by_logged_id.get(&id).copied()
+    }
+
+    pub fn declare(&mut self, info: ImageInfo) {
+        let role = match info.kind {
+            ImageKind::Kernel => Role::Kernel,
+            ImageKind::Anonymous => Role::Anonymous(info.pid),
+            _ => Role::User,
+        };
+        let mut identity = self.identity(&info.path, role);
+        (identity.build_id, identity.checksum) = (info.build_id, info.checksum);
+        identity.origin_symbol = info.origin_symbol;
+        let id = self.add(identity, Some(info.id));
+        self.by_logged_id.insert(info.id, id);
+    }
+
+    pub fn add_symbols(&mut self, symbols: Symbols) {
+        if let Some(id) = self.by_logged_id(symbols.image) {
+            self[id].symbols.extend(symbols.symbols);
+            self.stale.push(id);
+        }
+    }
+
+    pub fn add_bytes(&mut self, file: ImageBytes) {
+        if let Some(id) = self.by_logged_id(file.image) {
+            self[id].bytes = ElfFile::from_bytes(file.bytes).ok();
+            self.stale.push(id);
+        }
+    }
+
+    /// Hands the images the names and bytes that have arrived for them.
+    pub fn refresh(&mut self) {
+        self.stale.sort_unstable();
+        self.stale.dedup();
+        for id in self.stale.drain(..) {
+            let entry = &mut self.list[id.0 as usize];
+            if Arc::get_mut(&mut entry.image).is_none() {
+                entry.image =
+                    Image::new(entry.image.identity().clone(), self.search.clone()).into();
+            }
+            let Some(image) = Arc::get_mut(&mut entry.image) else { continue };
+            let functions = (entry.symbols.iter())
+                .map(|symbol| Function::new(ElfAddress(symbol.address), symbol.size, &symbol.name));
+            image.set_logged_functions(&functions.collect::<Vec<_>>());
+            if let Some(file) = entry.bytes.clone() {
+                image.set_file(file, "the log");
+            }
+        }
+    }
+
+    fn identity(&self, path: &[u8], role: Role) -> Identity {
+        let mut identity = self.common.clone();
+        (identity.path, identity.role) = (path.to_vec(), role);
+        identity
+    }
+
+    fn add(&mut self, identity: Identity, logged_id: Option<u32>) -> ImageId {
+        self.list.push(LoggedImage {
+            image: Image::new(identity, self.search.clone()).into(),
+            logged_id,
+            has_guessed_extent: false,
+            has_inferred_base: false,
+            unplaced: None,
+            first_mapped: None,
+            symbols: Vec::new(),
+            bytes: None,
+        });
+        ImageId(self.list.len() as u32 - 1)
+    }
+}

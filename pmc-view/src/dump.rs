@@ -1,0 +1,180 @@
+//! Every record of a log, one to a line, in file order.
+
+use std::io::Write;
+
+use pmc_profile::Recording;
+use pmclog_format::extension::{Assembler, Extension};
+use pmclog_format::{Body, CallChain, ExecAddresses, Part, RawRecord, Words};
+use serde_json::{Value, json};
+
+use crate::text::{lossy, printable};
+use crate::{Error, Format};
+
+/// Writes the records as text, or with [`Format::Json`] as one JSON object on each line.
+pub fn write(recording: &Recording, format: Format, out: &mut dyn Write) -> Result<(), Error> {
+    let mut assembler = Assembler::default();
+    let mut lines = Vec::new();
+    recording.for_each_chunk(|chunk| {
+        lines.clear();
+        for raw in chunk.records() {
+            let (kind, fields) = describe(&raw, &mut assembler);
+            let Value::Object(fields) = fields else { continue };
+            if format == Format::Json {
+                let mut line = json!({"type": kind, "offset": raw.offset(), "time": raw.time()});
+                fields.into_iter().for_each(|(name, value)| line[name] = value);
+                writeln!(lines, "{line}")?;
+            } else {
+                write!(lines, "{:>8} {} {kind}", raw.offset(), raw.time())?;
+                fields
+                    .iter()
+                    .try_for_each(|(name, value)| write!(lines, " {name}={}", plain(value)))?;
+                lines.push(b'\n');
+            }
+        }
+        Ok(out.write_all(&lines)?)
+    })
+}
+
+/// A value without JSON's quotes around numbers in hexadecimal.
+fn plain(value: &Value) -> String {
+    let is_hex = |digits: &str| digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+    match value {
+        Value::String(text) if text.strip_prefix("0x").is_some_and(is_hex) => text.clone(),
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(plain).collect::<Vec<_>>().join(" "))
+        }
+        Value::Object(fields) => {
+            let fields = fields.iter().map(|(name, value)| format!("{name}={}", plain(value)));
+            format!("{{{}}}", fields.collect::<Vec<_>>().join(" "))
+        }
+        _ => printable(&value.to_string()).into(),
+    }
+}
+
+/// Addresses are strings, as many JSON readers round numbers above 2^53.
+fn hex(number: impl Into<u64>) -> Value {
+    format!("{:#x}", number.into()).into()
+}
+
+fn words(words: Words<'_>) -> Value {
+    words.iter().map(hex).collect()
+}
+
+fn describe(raw: &RawRecord<'_>, assembler: &mut Assembler) -> (&'static str, Value) {
+    match (raw.decode(), assembler.push(raw)) {
+        (Err(error), _) | (_, Err(error)) => ("DAMAGED", json!({"error": error.to_string()})),
+        (_, Ok(Some(extension))) => ("EXTENSION", extension_fields(&extension)),
+        _ if raw.is_extension() => ("EXTENSION", json!({"kind": "piece"})),
+        (Ok(record), _) => (raw.kind().name(), fields(&record.body)),
+    }
+}
+
+fn fields(body: &Body<'_>) -> Value {
+    match body {
+        Body::Initialize(start) => json!({
+            "version": hex(start.version.0), "cpu_type": hex(start.cpu_type.0),
+            "cpu_id": lossy(start.cpu_id), "tsc_freq": start.tsc_frequency,
+            "seconds": start.seconds, "nanoseconds": start.nanoseconds,
+        }),
+        Body::CallChain(chain) => sample_fields(chain),
+        Body::PcSample(s) => {
+            json!({"pid": s.pid, "pmc": hex(s.pmc.0), "user": s.user_mode != 0, "pcs": [hex(s.pc)]})
+        }
+        Body::Allocate(counter) => json!({
+            "pmc": hex(counter.pmc.0), "event": hex(counter.event.0), "flags": hex(counter.flags.0),
+            "rate": counter.rate, "name": counter.name.map(lossy),
+        }),
+        Body::Attach(a) => json!({"pmc": hex(a.pmc.0), "pid": a.pid, "path": lossy(a.path)}),
+        Body::Detach(d) => json!({"pmc": hex(d.pmc.0), "pid": d.pid}),
+        Body::ContextSwitch(c) => {
+            json!({"pmc": hex(c.pmc.0), "pid": c.pid, "tid": c.tid, "value": c.value})
+        }
+        Body::ProcessExit(c) => json!({"pmc": hex(c.pmc.0), "pid": c.pid, "value": c.value}),
+        Body::Exec(exec) => {
+            let mut fields = json!({"pmc": hex(exec.pmc.0), "pid": exec.pid});
+            match exec.addresses {
+                ExecAddresses::Entry(entry) => fields["entry"] = hex(entry),
+                ExecAddresses::Bases { interpreter, program } => {
+                    (fields["base"], fields["dyn"]) = (hex(interpreter), hex(program));
+                }
+                _ => {}
+            }
+            fields["path"] = lossy(exec.path).into();
+            fields
+        }
+        Body::Fork(fork) => json!({"parent": fork.parent, "child": fork.child}),
+        Body::SystemExit(pid) => json!({"pid": pid}),
+        Body::UserData(data) => json!({"value": hex(data.value)}),
+        Body::MapIn(map) => json!({
+            "pid": map.pid, "start": hex(map.start), "page_shift": map.page_shift,
+            "path": lossy(map.path),
+        }),
+        Body::MapOut(map) => json!({"pid": map.pid, "start": hex(map.start), "end": hex(map.end)}),
+        Body::ThreadCreate(t) => {
+            json!({"tid": t.tid, "pid": t.pid, "flags": hex(t.flags), "name": lossy(t.name)})
+        }
+        Body::ThreadExit(tid) => json!({"tid": tid}),
+        Body::ProcessCreate(p) => {
+            json!({"pid": p.pid, "flags": hex(p.flags), "name": lossy(p.name)})
+        }
+        Body::Unknown(number, bytes) => json!({"number": number, "bytes": hex::encode(bytes)}),
+        _ => json!({}),
+    }
+}
+
+fn sample_fields(chain: &CallChain<'_>) -> Value {
+    let mut fields = json!({
+        "pid": chain.pid, "tid": chain.tid, "pmc": hex(chain.pmc.0), "cpu": chain.cpu(),
+        "user": chain.is_user_mode(), "pcs": words(chain.addresses()),
+    });
+    for part in chain.parts() {
+        match part {
+            Part::IbsFetch(fetch) => fields["ibs_fetch"] = words(fetch.registers()),
+            Part::IbsOp(op) => fields["ibs_op"] = words(op.registers()),
+            Part::Other(kind, payload) => fields[format!("part_{kind}")] = words(payload),
+            _ => {}
+        }
+    }
+    fields
+}
+
+fn extension_fields(extension: &Extension) -> Value {
+    match extension {
+        Extension::Capture(c) => json!({
+            "kind": "capture", "recorder": c.recorder, "system": c.system, "release": c.release,
+            "machine": c.machine, "host": c.host, "command": c.command, "cpus": c.cpus,
+            "page_size": c.page_size, "max_depth": c.max_depth, "sample_words": c.sample_words,
+            "all_mappings": c.all_mappings,
+        }),
+        Extension::Event(e) => json!({
+            "kind": "event", "pmc": hex(e.pmc.0), "name": e.name, "requested": e.requested,
+            "frequency": e.frequency, "user_only": e.user_only,
+        }),
+        Extension::Image(i) => json!({
+            "kind": "image", "id": i.id, "path": lossy(&i.path),
+            "build_id": hex::encode(&i.build_id), "checksum": i.checksum.map(hex),
+        }),
+        Extension::Mapping(m) => json!({
+            "kind": "mapping", "pid": m.pid, "start": hex(m.start), "length": hex(m.length),
+            "file_offset": hex(m.file_offset), "image": m.image,
+            "elf_address": m.elf_address.map(hex),
+        }),
+        Extension::Symbols(table) => {
+            let symbols = (table.symbols.iter()).map(
+                |s| json!({"address": hex(s.address), "size": s.size, "name": lossy(&s.name)}),
+            );
+            json!({"kind": "symbols", "image": table.image, "symbols": Value::from_iter(symbols)})
+        }
+        Extension::ImageBytes(b) => {
+            json!({"kind": "bytes", "image": b.image, "size": b.bytes.len()})
+        }
+        Extension::Loss(loss) => json!({
+            "kind": "loss", "cause": crate::advice::loss_key(loss.cause), "count": loss.count,
+            "cpu": loss.cpu,
+        }),
+        Extension::SampleNote(n) => {
+            json!({"kind": "note", "period": n.period, "labels": n.label_set})
+        }
+        _ => json!({"kind": "unknown"}),
+    }
+}

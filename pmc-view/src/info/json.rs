@@ -1,0 +1,93 @@
+use pmc_image::{Attempt, Outcome};
+use pmc_profile::{Event, ImageUse};
+use pmclog_format::{ByteOrder, Mode};
+use serde_json::{Value, json};
+
+use super::Health;
+use crate::advice::{self, Status};
+use crate::text::lossy;
+
+pub(super) fn describe(health: &Health<'_>) -> Value {
+    let (facts, events) = (health.facts, health.recording.events());
+    let cpus = health.cpus(events);
+    let idle_cpus = cpus.iter().filter(|cpu| *cpu.1 == 0).map(|cpu| *cpu.0);
+    let losses = facts.losses.iter().map(|(&cause, &count)| (advice::loss_key(cause), count));
+    let mut records = serde_json::Map::new();
+    for (kind, count) in &facts.records {
+        let sum = records.entry(kind.name()).or_insert(0.into());
+        *sum = (sum.as_u64().unwrap_or(0) + count).into();
+    }
+    json!({
+        "log": health.recording.log().name(),
+        "version": format!("{:#010x}", facts.format.version.0),
+        "byte_order": if facts.format.byte_order == ByteOrder::Little { "little" } else { "big" },
+        "address_bits": 8 * facts.format.width.bytes(),
+        "cpu_type": facts.cpu_type.name(),
+        "cpu_id": facts.cpu_id,
+        "started": facts.started,
+        "capture": facts.capture.as_ref().map(|capture| json!({
+            "recorder": capture.recorder, "system": capture.system, "release": capture.release,
+            "machine": capture.machine, "host": capture.host, "command": capture.command,
+        })),
+        "page_size": facts.page_size.bytes(),
+        "page_size_source": health.page_size_source(),
+        "seconds": health.span().map(|(first, last)| last - first),
+        "records": records,
+        "samples": events.iter().map(Event::samples).sum::<u64>(),
+        "cpus": sampled_cpus(&cpus),
+        "cpus_without_samples": Value::from_iter(idle_cpus),
+        "lost": facts.lost(),
+        "losses": Value::from_iter(losses),
+        "losses_recorded": facts.capture.is_some(),
+        "closed": facts.is_closed(),
+        "warnings": Value::from_iter(facts.warnings.iter().map(ToString::to_string)),
+        "events": Value::from_iter(events.iter().map(event)),
+        "event": health.event.map(|event| &event.name),
+        "idle": health.idle,
+        "unnamed": health.unnamed,
+        "greatest_depth": health.deepest.0,
+        "at_greatest_depth": health.deepest.1,
+        "probably_cut": health.cut,
+        "images": Value::from_iter(health.images.iter().map(|used| image(used, health))),
+    })
+}
+
+fn sampled_cpus(cpus: &std::collections::BTreeMap<u32, u64>) -> Value {
+    cpus.iter().filter(|cpu| *cpu.1 > 0).map(|(cpu, &samples)| (cpu.to_string(), samples)).collect()
+}
+
+fn event(event: &Event) -> Value {
+    json!({
+        "name": event.name, "named": event.is_named, "requested": event.requested,
+        "number": event.code.map(|code| code.0), "samples": event.samples(),
+        "cpus": sampled_cpus(&event.cpus), "rate": event.rate, "frequency": event.frequency,
+        "system_wide": event.mode.map(Mode::is_system), "user_only": event.user_only,
+    })
+}
+
+fn image(used: &ImageUse, health: &Health<'_>) -> Value {
+    let (status, entry) = (Status::of(used, health.recording), health.recording.image(used.id));
+    let identity = used.image.identity();
+    json!({
+        "path": lossy(&identity.path),
+        "build_id": (!identity.build_id.is_empty()).then(|| hex::encode(&identity.build_id)),
+        "samples": used.samples,
+        "unnamed": used.unnamed,
+        "status": status.word(),
+        "dwarf": used.image.has_dwarf(),
+        "extent_guessed": entry.has_guessed_extent,
+        "base_inferred": entry.has_inferred_base,
+        "problem": advice::misfit(used, health.recording),
+        "cure": status.cure(used),
+        "search": Value::from_iter(used.image.attempts().iter().map(attempt)),
+    })
+}
+
+fn attempt(attempt: &Attempt) -> Value {
+    let (outcome, reason) = match &attempt.outcome {
+        Outcome::Used => ("used", None),
+        Outcome::Refused(reason) => ("refused", Some(reason)),
+        _ => ("absent", None),
+    };
+    json!({"part": attempt.part, "place": attempt.place, "outcome": outcome, "reason": reason})
+}

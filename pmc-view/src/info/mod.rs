@@ -1,0 +1,109 @@
+//! What a log is, and whether to trust it.
+
+mod json;
+mod text;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use pmc_profile::{Event, Facts, ImageUse, PageSizeSource, Profile, Recording};
+
+use crate::{Format, Style, advice};
+
+/// A limit on depth under this is never set in practice, so such stacks are simply that deep.
+const LEAST_LIMIT: usize = 7;
+
+/// The findings that both forms show.
+struct Health<'a> {
+    recording: &'a Recording,
+    facts: &'a Facts,
+    profile: &'a Profile,
+    /// The event that the shares are of.
+    event: Option<&'a Event>,
+    samples: u64,
+    idle: u64,
+    unnamed: u64,
+    /// The greatest depth, and the samples that have it.
+    deepest: (usize, u64),
+    cut: u64,
+    images: Vec<&'a ImageUse>,
+}
+
+impl<'a> Health<'a> {
+    fn new(recording: &'a Recording, profile: &'a Profile, event: Option<&'a Event>) -> Self {
+        let facts = recording.facts();
+        let is_idle = profile.is_idle();
+        let deepest = profile.depths().last_key_value().map_or((0, 0), |(&depth, &n)| (depth, n));
+        // Cuts are not marked in stock logs. Limits are powers of two, less one for user stacks.
+        let is_at_limit =
+            match facts.capture.as_ref().map_or(0, |capture| capture.max_depth as usize) {
+                0 => {
+                    deepest.0 >= LEAST_LIMIT
+                        && (deepest.0.is_power_of_two() || (deepest.0 + 1).is_power_of_two())
+                }
+                limit => deepest.0 + 1 >= limit,
+            };
+        let mut images: Vec<_> = profile.images().iter().collect();
+        images.sort_by_key(|used| (Reverse(used.samples), &used.image.identity().path));
+        Self {
+            recording,
+            facts,
+            profile,
+            event,
+            samples: profile.samples(),
+            idle: profile.rows().iter().filter(|row| is_idle(row)).map(|row| row.samples).sum(),
+            unnamed: advice::unnamed(profile),
+            deepest,
+            cut: profile.cut().max(if is_at_limit { deepest.1 } else { 0 }),
+            images,
+        }
+    }
+
+    /// The samples of `events` on each CPU that is known to have been sampled.
+    fn cpus<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> BTreeMap<u32, u64> {
+        let mut cpus = BTreeMap::new();
+        for event in
+            events.into_iter().filter(|event| event.mode.is_none_or(|mode| mode.is_sampling()))
+        {
+            event.cpus.iter().for_each(|(&cpu, samples)| *cpus.entry(cpu).or_default() += samples);
+        }
+        cpus
+    }
+
+    /// The seconds after the first record at which the first and last samples were taken.
+    fn span(&self) -> Option<(f64, f64)> {
+        let (first, last) = self.facts.sample_stamps?;
+        self.facts.seconds(first).zip(self.facts.seconds(last))
+    }
+
+    fn page_size_source(&self) -> &'static str {
+        match self.facts.page_size_source {
+            PageSizeSource::Recorded => "recorded",
+            PageSizeSource::Given => "given",
+            PageSizeSource::Inferred => "inferred",
+            PageSizeSource::Ambiguous => "ambiguous",
+            _ => "assumed",
+        }
+    }
+}
+
+/// Describes `recording`. `profile` holds the samples of `event`, by function.
+///
+/// With `every_place`, the text lists each place in which a debug file was not found too.
+pub fn write(
+    recording: &Recording,
+    profile: &Profile,
+    event: Option<&Event>,
+    every_place: bool,
+    style: &Style,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let health = Health::new(recording, profile, event);
+    // Names from the log need no file, but the user should still learn whether one is at hand.
+    health.images.iter().for_each(|used| _ = used.image.has_dwarf());
+    match style.format {
+        Format::Json => writeln!(out, "{:#}", json::describe(&health)),
+        _ => out.write_all(text::describe(&health, every_place, style).as_bytes()),
+    }
+}

@@ -1,0 +1,244 @@
+use std::time::{Duration, UNIX_EPOCH};
+
+use pmc_image::Outcome;
+use pmc_profile::{Event, GUESSED_LENGTH, ImageUse, PageSizeSource};
+use pmclog_format::{ByteOrder, Mode, PmcFlags};
+
+use super::Health;
+use crate::Style;
+use crate::advice::{self, Status};
+use crate::text::{counted, lossy, percent, printable};
+
+const LABEL_WIDTH: usize = 11;
+/// The year 10000, which has no date in the usual form.
+const END_OF_DATES: u64 = 253_402_300_800;
+
+/// Labelled paragraphs, wrapped to a terminal.
+struct Page {
+    text: String,
+    width: usize,
+}
+
+impl Page {
+    fn add(&mut self, label: &str, text: &str) {
+        let (first, others) = (format!("{label:LABEL_WIDTH$}"), " ".repeat(LABEL_WIDTH));
+        let options = textwrap::Options::new(self.width)
+            .initial_indent(&first)
+            .subsequent_indent(&others)
+            .break_words(false)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        self.text += &textwrap::fill(&printable(text), options);
+        self.text.push('\n');
+    }
+
+    fn add_all(&mut self, label: &str, texts: impl IntoIterator<Item = String>) {
+        for (index, text) in texts.into_iter().enumerate() {
+            self.add(if index == 0 { label } else { "" }, &text);
+        }
+    }
+
+    fn heading(&mut self, text: &str) {
+        self.text += &format!("\n{}\n", printable(text));
+    }
+}
+
+pub(super) fn describe(health: &Health<'_>, every_place: bool, style: &Style) -> String {
+    let mut page = Page { text: String::new(), width: style.width.unwrap_or(80).clamp(40, 120) };
+    origin(&mut page, health);
+    page.text.push('\n');
+    page.add_all("Events", health.recording.events().iter().map(event));
+    wholeness(&mut page, health);
+    match health.event.filter(|_| health.samples > 0) {
+        Some(event) => {
+            page.heading(&format!(
+                "Of the {} of {}",
+                counted(health.samples, "sample"),
+                event.name
+            ));
+            shares(&mut page, health, event);
+            page.heading("  Samples  Status    Image");
+            health.images.iter().for_each(|used| image(&mut page, used, health, every_place));
+            if health.images.iter().any(|used| health.recording.image(used.id).has_guessed_extent) {
+                let cap = GUESSED_LENGTH >> 20;
+                page.heading(&format!(
+                    "* Its extent is a guess: to the next mapping, at most {cap} MiB."
+                ));
+            }
+        }
+        None => page.heading("The log has no samples."),
+    }
+    page.text
+}
+
+fn origin(page: &mut Page, health: &Health<'_>) {
+    let (facts, log) = (health.facts, health.recording.log());
+    page.add("Log", &format!("{}, {} bytes", log.name(), log.size()));
+    let format = facts.format;
+    let order = if format.byte_order == ByteOrder::Little { "little" } else { "big" };
+    let bits = 8 * format.width.bytes();
+    page.add("Version", &format!("hwpmc {}, {bits}-bit, {order}-endian", format.version));
+
+    let system = facts.container.as_ref().and_then(|container| container.system_info());
+    let machine = match (&facts.capture, system) {
+        (Some(c), _) => format!("{}: {} {} {}", c.host, c.system, c.release, c.machine),
+        (None, Some(s)) => format!("FreeBSD {}, {}", lossy(s.os_release), lossy(s.cpu_model)),
+        _ => facts.cpu_type.name().map_or(format!("CPU type {:#x}", facts.cpu_type.0), Into::into),
+    };
+    page.add("Machine", [&*machine, &facts.cpu_id].join(", ").trim_end_matches(", "));
+    if (1..END_OF_DATES).contains(&facts.started) {
+        let date =
+            humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(facts.started));
+        let by = facts.capture.as_ref().map_or(String::new(), |c| format!(" by {}", c.recorder));
+        page.add("Recorded", &format!("{date}{by}"));
+    }
+    page.add_all("Command", facts.capture.iter().map(|capture| capture.command.join(" ")));
+    let hint = match facts.page_size_source {
+        PageSizeSource::Recorded | PageSizeSource::Given => "",
+        PageSizeSource::Inferred => " from the mappings; --page-size sets it",
+        PageSizeSource::Ambiguous => ": it may be 16384; --page-size sets it",
+        _ => "; --page-size sets it",
+    };
+    page.add(
+        "Page size",
+        &format!("{} ({}{hint})", facts.page_size.bytes(), health.page_size_source()),
+    );
+    match health.span() {
+        Some((first, last)) => {
+            let length = last - first;
+            let digits = if length < 1.0 { 3 } else { 1 };
+            page.add(
+                "Time span",
+                &format!("{length:.digits$} s, from {first:.digits$} to {last:.digits$} s"),
+            );
+        }
+        None if facts.sample_stamps.is_some() => {
+            page.add("Time span", "unknown: the log has no time scale; give --tsc-freq HZ");
+        }
+        None => {}
+    }
+}
+
+fn event(event: &Event) -> String {
+    let mut parts = vec![match event.mode.is_none_or(Mode::is_sampling) {
+        true => counted(event.samples(), "sample"),
+        false => "counted only".into(),
+    }];
+    if event.frequency > 0 {
+        parts.push(format!("at {} Hz", event.frequency));
+    } else if event.rate > 0 {
+        parts.push(format!("period {}", event.rate));
+    }
+    parts.extend(
+        event.mode.map(|mode| if mode.is_system() { "system-wide" } else { "per process" }.into()),
+    );
+    let is_sampled = event.samples() > 0 && event.code.is_some();
+    parts.extend(
+        (is_sampled && !event.flags.contains(PmcFlags::CALL_CHAIN))
+            .then(|| "no call chains".into()),
+    );
+    parts.extend(event.user_only.then(|| "user space only".into()));
+    parts.extend(event.requested.iter().map(|name| format!("in place of {name}")));
+    let hint = match event.code {
+        Some(code) if !event.is_named => format!("; --event-name {:#x}=NAME names it", code.0),
+        Some(_) => String::new(),
+        None => "; the log does not say which event this is".into(),
+    };
+    format!("{}: {}{hint}", event.name, parts.join(", "))
+}
+
+fn wholeness(page: &mut Page, health: &Health<'_>) {
+    let facts = health.facts;
+    let mut losses = advice::losses(facts);
+    if losses.is_empty() {
+        let is_recorded = facts.capture.is_some();
+        losses.push(if is_recorded { "none" } else { "unknown: hwpmc does not log them" }.into());
+    }
+    page.add_all("Losses", losses);
+    let ending = match facts.is_closed() {
+        true => "closed",
+        false => "no close record: the last buffers, perhaps all of a CPU's, may be missing",
+    };
+    page.add("Ending", ending);
+    page.add_all("Warnings", facts.warnings.iter().map(ToString::to_string));
+}
+
+fn shares(page: &mut Page, health: &Health<'_>, event: &Event) {
+    let cpus = health.cpus([event]);
+    let (busy, unsampled): (Vec<_>, Vec<_>) = cpus.iter().partition(|cpu| *cpu.1 > 0);
+    let mut lines = vec![match unsampled.len() {
+        0 => format!("samples on {}", counted(busy.len() as u64, "CPU")),
+        _ => {
+            let none = ranges(unsampled.iter().map(|cpu| *cpu.0));
+            format!("samples on {} of {} CPUs; none on {none}", busy.len(), cpus.len())
+        }
+    }];
+    let counts: Vec<_> = busy.iter().map(|(cpu, samples)| format!("{cpu}:{samples}")).collect();
+    lines.push(counts.join("  "));
+    page.add_all("CPUs", lines);
+
+    let share = |part| format!("{} ({part})", percent(part, health.samples));
+    page.add("Idle", &share(health.idle));
+    let in_images: u64 = health.images.iter().map(|used| used.samples).sum();
+    let unmapped = match health.samples - in_images {
+        0 => String::new(),
+        count => format!(", of which {count} outside any mapping"),
+    };
+    let unplaced = advice::unplaced_and_untouched(health.profile, health.recording);
+    let unplaced = unplaced.into_iter().map(|(path, reason)| format!("{path}: {reason}"));
+    page.add_all("Unnamed", [share(health.unnamed) + &unmapped].into_iter().chain(unplaced));
+
+    let (depth, at_depth) = health.deepest;
+    let is_linux = health.facts.capture.as_ref().is_some_and(|capture| capture.system == "Linux");
+    let limit = if is_linux { "kernel.perf_event_max_stack" } else { "kern.hwpmc.callchaindepth" };
+    let deepest =
+        format!("{} at the greatest depth, {}", share(at_depth), counted(depth as u64, "frame"));
+    page.add(
+        "Stacks",
+        &match health.cut {
+            0 => deepest,
+            cut if cut == at_depth => format!("{deepest}, and so probably cut; raise {limit}"),
+            cut => format!("{deepest}; {} probably cut; raise {limit}", share(cut)),
+        },
+    );
+}
+
+/// `1-3, 7`.
+fn ranges(numbers: impl Iterator<Item = u32>) -> String {
+    let numbers: Vec<_> = numbers.collect();
+    let runs = numbers.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    runs.collect::<Vec<_>>().join(", ")
+}
+
+fn image(page: &mut Page, used: &ImageUse, health: &Health<'_>, every_place: bool) {
+    let (status, entry) = (Status::of(used, health.recording), health.recording.image(used.id));
+    let path = lossy(&used.image.identity().path);
+    let word = format!("{}{}", status.word(), if entry.has_guessed_extent { "*" } else { "" });
+    page.text += &format!("{:>9}  {word:8}  {}\n", used.samples, printable(&path));
+
+    let attempts = used.image.attempts();
+    let is_found =
+        |part: &str| attempts.iter().any(|a| a.part == part && a.outcome == Outcome::Used);
+    let lacks_debug_file = matches!(status, Status::Found | Status::InLog) && used.unnamed > 0;
+    let mut notes = Vec::new();
+    for attempt in &attempts {
+        let (part, place) = (&attempt.part, &attempt.place);
+        let is_optional = part == "dwp" || part == "debug" && !lacks_debug_file;
+        notes.push(match &attempt.outcome {
+            Outcome::Used if part == "image" => format!("using {place}"),
+            Outcome::Used => format!("using {place} ({part})"),
+            Outcome::Refused(reason) => format!("not using {place}: {reason}"),
+            _ if every_place || !is_optional && !is_found(part) => format!("not at {place}"),
+            _ => continue,
+        });
+    }
+    notes.extend(advice::misfit(used, health.recording));
+    notes.extend(entry.has_inferred_base.then(|| "its base is inferred from the samples".into()));
+    notes.extend(status.cure(used).map(|cure| match lacks_debug_file {
+        true => format!("{} unnamed: {cure}", counted(used.unnamed, "sample")),
+        false => cure,
+    }));
+    notes.iter().for_each(|note| page.add("", note));
+}
