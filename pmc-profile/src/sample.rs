@@ -141,6 +141,11 @@ impl<'a> Sample<'a> {
         }
     }
 
+    /// Whether its process runs a program, as kernel threads do not.
+    pub fn has_user_mappings(&self) -> bool {
+        self.process.space.after(0).is_some() && self.record().pid != pmclog_format::KERNEL_PID
+    }
+
     /// Its stack from the sampled instruction outwards. It has at least one entry.
     pub fn locations(&self) -> impl Iterator<Item = Location> + use<'a> {
         std::iter::once(self.leaf().0).chain(self.callers())

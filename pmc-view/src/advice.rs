@@ -36,6 +36,10 @@ impl Status {
         }
     }
 
+    pub fn is_missing(self) -> bool {
+        matches!(self, Self::Missing | Self::Refused)
+    }
+
     pub fn word(self) -> &'static str {
         match self {
             Self::Found => "found",
@@ -133,8 +137,7 @@ pub(crate) fn unnamed(profile: &Profile) -> u64 {
 
 /// The paths of the images that the profile touches and that have no names to give.
 pub fn missing_images(profile: &Profile, recording: &Recording) -> Vec<String> {
-    let is_missing =
-        |used: &&ImageUse| matches!(Status::of(used, recording), Status::Missing | Status::Refused);
+    let is_missing = |used: &&ImageUse| Status::of(used, recording).is_missing();
     profile
         .images()
         .iter()
@@ -143,8 +146,8 @@ pub fn missing_images(profile: &Profile, recording: &Recording) -> Vec<String> {
         .collect()
 }
 
-/// Warnings about the names in `profile`: files of other builds, and one if much is unnamed.
-pub fn about_names(profile: &Profile, recording: &Recording) -> Vec<String> {
+/// Warnings about files that are, or may be, of other builds than those that ran.
+pub(crate) fn about_builds(profile: &Profile, recording: &Recording) -> Vec<String> {
     let mut warnings = Vec::new();
     for used in profile.images() {
         let path = lossy(&used.image.identity().path);
@@ -154,6 +157,12 @@ pub fn about_names(profile: &Profile, recording: &Recording) -> Vec<String> {
     for (path, reason) in unplaced_and_untouched(profile, recording) {
         warnings.push(format!("{path}: {reason}"));
     }
+    warnings
+}
+
+/// Warnings about the names in `profile`: files of other builds, and one if much is unnamed.
+pub fn about_names(profile: &Profile, recording: &Recording) -> Vec<String> {
+    let mut warnings = about_builds(profile, recording);
     let (unnamed, samples) = (unnamed(profile), profile.samples());
     if unnamed > 0 && unnamed * 100 >= samples * MUCH_UNNAMED {
         let worst = profile.images().iter().max_by_key(|used| used.unnamed);

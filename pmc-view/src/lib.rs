@@ -2,6 +2,8 @@
 //!
 //! Whatever a log holds stays text: names are escaped for the terminal, JSON, CSV and SVG.
 
+#![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "the views that are left out use it"))]
+
 pub mod advice;
 pub mod archive;
 #[cfg(feature = "cli")]
@@ -13,10 +15,10 @@ pub mod folded;
 #[cfg(feature = "cli")]
 pub mod info;
 mod output;
+pub mod pmcstat;
 mod text;
 #[cfg(feature = "cli")]
 pub mod top;
-#[cfg(feature = "cli")]
 mod tree;
 
 pub use output::{Error, Format, OutputFile, Style};

@@ -27,8 +27,12 @@ pub enum What {
 /// The tree from the roots of the stacks, or from their leaves, without the nodes that have
 /// fewer than `least` samples.
 pub fn flatten(profile: &Profile, from_leaves: bool, least: u64) -> Vec<Node> {
-    let rows = profile.rows().iter();
-    let mut stacks: Vec<_> = rows.map(|row| (profile.frame_indices(row), row.samples)).collect();
+    let stacks = profile.rows().iter().map(|row| (profile.frame_indices(row), row.samples));
+    flatten_stacks(stacks.collect(), from_leaves, least)
+}
+
+/// The same for stacks with their samples, which must be in order unless `from_leaves` is set.
+pub fn flatten_stacks(mut stacks: Vec<(&[u32], u64)>, from_leaves: bool, least: u64) -> Vec<Node> {
     let frame_at = |stack: &[u32], depth: usize| {
         let index = if from_leaves { stack.len().checked_sub(depth + 1)? } else { depth };
         stack.get(index).copied()

@@ -97,6 +97,11 @@ impl<R: Read> Reader<R> {
         &self.preamble
     }
 
+    /// Whether [`Self::next_record`] would return a record without waiting for input.
+    pub fn has_record_ready(&self) -> bool {
+        self.preamble.format.frame(self.input.unread(), 0).is_ok()
+    }
+
     /// The next record, or `None` at the end of the input.
     pub fn next_record(&mut self) -> Result<Option<RawRecord<'_>>, Error> {
         let (format, offset) = (self.preamble.format, self.input.offset);

@@ -78,6 +78,13 @@ impl ElfFile {
         code.map(|section| (section.header.sh_addr, section.header.sh_size)).collect()
     }
 
+    /// From the first byte of the executable sections to the end of the last.
+    pub fn code_span(&self) -> Option<std::ops::Range<crate::ElfAddress>> {
+        let code = self.sections.iter().filter(|section| section.is_code());
+        let start = code.clone().map(|section| section.header.sh_addr).min()?;
+        Some(crate::ElfAddress(start)..crate::ElfAddress(code.map(|section| section.end()).max()?))
+    }
+
     fn notes(&self) -> impl Iterator<Item = Note<'_>> {
         let sections = self.sections.iter().map(|section| &section.header);
         let sections = sections.filter(|header| header.sh_type == SHT_NOTE);

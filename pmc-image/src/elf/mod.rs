@@ -6,6 +6,7 @@ mod placement;
 mod sections;
 
 use std::fs::File;
+use std::io::{Read, Seek};
 use std::path::Path;
 use std::{fmt, io};
 
@@ -113,6 +114,24 @@ impl ElfFile {
         let segments = ProgramHeader::parse(&bytes, at, count, context).map_err(damaged)?;
         let sections = sections::parse(&bytes, &header, context);
         Ok(Self { bytes, context, header, segments, sections })
+    }
+
+    /// The vDSO of this very process, on Linux.
+    pub fn own_vdso() -> Option<Self> {
+        let maps = std::fs::read("/proc/self/maps").ok()?;
+        let line = maps.split(|&byte| byte == b'\n').find(|line| line.ends_with(b"[vdso]"))?;
+        let mut bounds =
+            str::from_utf8(line).ok()?.split(['-', ' ']).map(|n| u64::from_str_radix(n, 16));
+        let (start, end) = (bounds.next()?.ok()?, bounds.next()?.ok()?);
+        let (mut memory, mut bytes) = (File::open("/proc/self/mem").ok()?, Vec::new());
+        memory.seek(io::SeekFrom::Start(start)).ok()?;
+        memory.take(end.checked_sub(start)?).read_to_end(&mut bytes).ok()?;
+        Self::from_bytes(bytes).ok()
+    }
+
+    /// The whole file.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
     }
 
     /// The instruction set.

@@ -96,8 +96,17 @@ impl Finder {
     }
 
     pub fn image(&self) -> Option<Found> {
-        self.first("image", self.search.image_places(&self.identity), &|file, place| {
-            self.identity.check(file, place.is_some_and(Place::is_on_host))
+        let check: Check<'_> =
+            &|file, place| self.identity.check(file, place.is_some_and(Place::is_on_host));
+        self.first("image", self.search.image_places(&self.identity), check).or_else(|| {
+            // Its build id shows whether this host still runs the kernel that made the log.
+            let may_be_own = self.identity.path == b"[vdso]"
+                && self.identity.is_verifiable()
+                && self.search.sysroots.is_empty();
+            let own = may_be_own.then(ElfFile::own_vdso)??;
+            self.judge("image", "this host's vDSO".into(), Ok(own.bytes), |bytes| {
+                admit(bytes, None, check)
+            })
         })
     }
 

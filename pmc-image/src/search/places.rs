@@ -73,20 +73,15 @@ impl Search {
         let name = identity.base_name();
         let mut places = Vec::new();
         for folder in self.kernel_dirs.iter().filter(|_| identity.role == Role::Kernel) {
-            // Linux names its kernel `[kernel]` and a module `[ext4]`.
-            let name = match name.strip_prefix(b"[").and_then(|name| name.strip_suffix(b"]")) {
-                Some(b"kernel") => b"vmlinux".to_vec(),
-                Some(module) => [module, b".ko"].concat(),
-                None => name.to_vec(),
-            };
+            let name = if name == b"[kernel]" { b"vmlinux" } else { name };
             let logged = folder.as_os_str().as_encoded_bytes();
             let inside = self.sysroots.iter().filter(|root| root::resolve(root, logged).is_dir());
-            let path = [logged, b"/", &name].concat();
+            let path = [logged, b"/", name].concat();
             match inside.into_iter().next().filter(|_| logged.starts_with(b"/")) {
                 Some(root) => {
                     places.push(Place { root: root.clone(), path, is_plain_folder: false })
                 }
-                None => places.push(in_folder(folder, &name)),
+                None => places.push(in_folder(folder, name)),
             }
         }
         if !identity.is_file() {

@@ -120,6 +120,9 @@ impl Placer<'_> {
 
     pub fn logged(&mut self, record: &extension::Mapping) {
         let Some(id) = self.images.by_logged_id(record.image) else { return };
+        if record.length == 0 {
+            return self.guess(id, record.start);
+        }
         let entry = &mut self.images[id];
         let address = record.elf_address.map(ElfAddress).or_else(|| {
             let file = entry.image.file()?;

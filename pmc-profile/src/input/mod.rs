@@ -36,18 +36,22 @@ impl LogFile {
             return Self::from_stream("standard input", io::stdin().lock());
         }
         let name = path.display().to_string();
+        Self::from_file(&name, File::open(path).map_err(|cause| Error::new(&name, cause))?)
+    }
+
+    /// Takes an open file, pipe or socket. Messages call it `name`.
+    pub fn from_file(name: &str, mut file: File) -> Result<Self, Error> {
         let open = || -> Result<Self, ErrorKind> {
-            let mut file = File::open(path)?;
-            if file.metadata()?.is_file() {
+            if file.metadata()?.is_file() && file.stream_position()? == 0 {
                 let is_plain = Compression::detect(&sniff(&mut file)?).is_none();
                 file.rewind()?;
                 if is_plain {
-                    return Self::from_plain(&name, file, None);
+                    return Self::from_plain(name, file, None);
                 }
             }
-            Self::spill(&name, file)
+            Self::spill(name, file)
         };
-        open().map_err(|cause| Error::new(&name, cause))
+        open().map_err(|cause| Error::new(name, cause))
     }
 
     /// Reads `stream` to its end. Messages call it `name`.

@@ -96,7 +96,7 @@ facts! {
         pid: i32,
         /// The first address.
         start: u64,
-        /// The length in bytes.
+        /// The length in bytes; 0 if it is not known.
         length: u64,
         /// Where `start` lies in the file.
         file_offset: u64,

@@ -1,0 +1,76 @@
+//! Calls that are the same on FreeBSD and Linux.
+
+mod child;
+
+use std::ffi::c_char;
+use std::mem::zeroed;
+
+pub use child::{Child, Usage};
+
+/// What `uname` prints.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the names say it all")]
+pub struct Names {
+    pub system: String,
+    pub host: String,
+    pub release: String,
+    pub machine: String,
+}
+
+/// The names of this machine and its kernel.
+pub fn names() -> Names {
+    // SAFETY: the structure is arrays of characters, for which zeros are valid, and uname fills it.
+    let names = unsafe {
+        let mut names: libc::utsname = zeroed();
+        libc::uname(&mut names);
+        names
+    };
+    let text = |field: &[c_char]| String::from_utf8_lossy(&c_text(field)).into_owned();
+    Names {
+        system: text(&names.sysname),
+        host: text(&names.nodename),
+        release: text(&names.release),
+        machine: text(&names.machine),
+    }
+}
+
+/// The bytes of a C string in a field, which it may fill.
+pub(crate) fn c_text(field: &[c_char]) -> Vec<u8> {
+    field.iter().map(|c| c.to_ne_bytes()[0]).take_while(|&byte| byte != 0).collect()
+}
+
+/// The size of this machine's pages.
+pub fn page_size() -> u64 {
+    // SAFETY: sysconf only returns a number.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+}
+
+/// The user whose rights this process has.
+pub fn user_id() -> u32 {
+    // SAFETY: geteuid only returns a number.
+    unsafe { libc::geteuid() }
+}
+
+/// Nanoseconds on the clock that perf events are stamped with.
+pub fn monotonic_nanoseconds() -> u64 {
+    // SAFETY: zeros are a valid timespec, and clock_gettime writes one.
+    let now = unsafe {
+        let mut now: libc::timespec = zeroed();
+        libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now);
+        now
+    };
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+/// Allows as many open files as the hard limit does: a counter on each CPU for each thread.
+pub fn raise_file_limit() {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls use only the structure that they are given.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+            limit.rlim_cur = limit.rlim_max;
+            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! The records in a ring, as the counters of this crate lay them out.
+
+use perf_event_open_sys::bindings as sys;
+
+use super::{Rate, Settings};
+
+/// Every sample starts with these, and every other record ends with all but the address.
+pub(super) const SAMPLE_FIELDS: u64 = (sys::PERF_SAMPLE_IDENTIFIER
+    | sys::PERF_SAMPLE_IP
+    | sys::PERF_SAMPLE_TID
+    | sys::PERF_SAMPLE_TIME) as u64;
+
+/// A record from a ring.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the fields are those of perf_event_open(2)")]
+pub enum Record<'a> {
+    /// A counter fired.
+    Sample(Sample<'a>),
+    /// Executable memory was mapped.
+    Mmap(Mmap<'a>),
+    /// A thread was named, by itself or by an exec.
+    Name { pid: i32, tid: u32, name: &'a [u8], is_exec: bool },
+    /// A thread or process started.
+    Fork { pid: i32, tid: u32, parent_pid: i32, parent_tid: u32 },
+    /// A thread ended.
+    Exit { pid: i32, tid: u32 },
+    /// An exiting thread's count.
+    ExitCount { counter: u64, pid: i32, value: u64 },
+    /// The ring had no room for so many records.
+    Lost(u64),
+    /// The kernel paused a counter that fired too often.
+    Throttled,
+    /// The kernel gained or lost generated code, such as a BPF program.
+    KernelCode { address: u64, length: u64, name: &'a [u8], is_gone: bool },
+    /// Any other type.
+    Other,
+}
+
+/// Tells which file was mapped, as its path may since lead to another.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum FileId {
+    /// Its GNU build id.
+    Build(Vec<u8>),
+    /// Its device and inode numbers.
+    Inode(u64, u64),
+}
+
+/// An executable mapping.
+#[derive(Clone, Debug)]
+#[allow(missing_docs, reason = "the names say it all")]
+pub struct Mmap<'a> {
+    pub pid: i32,
+    pub start: u64,
+    pub length: u64,
+    pub file_offset: u64,
+    pub file: FileId,
+    pub path: &'a [u8],
+}
+
+/// A sample.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the names say it all")]
+pub struct Sample<'a> {
+    pub counter: u64,
+    pub pid: i32,
+    pub tid: u32,
+    pub address: u64,
+    pub is_user_mode: bool,
+    rest: &'a [u8],
+}
+
+impl<'a> Sample<'a> {
+    /// The events that it stands for, if its counter's `settings` leave that to vary.
+    pub fn period(&self, settings: &Settings) -> Option<u64> {
+        matches!(settings.rate, Some(Rate::Frequency(_))).then(|| long(self.rest, 0))
+    }
+
+    /// The count so far of the group's member, if the settings ask for it.
+    pub fn member_count(&self) -> u64 {
+        long(self.rest, 16)
+    }
+
+    /// The kernel's and the user's part of the call chain, each innermost first.
+    pub fn call_chain(&self, settings: &Settings) -> [impl Iterator<Item = u64> + use<'a>; 2] {
+        let words = self.rest.as_chunks::<8>().0;
+        let words =
+            words.get(usize::from(self.period(settings).is_some()) + 1..).unwrap_or_default();
+        [sys::PERF_CONTEXT_KERNEL, sys::PERF_CONTEXT_USER].map(|marker| {
+            let words = words.iter().map(|&word| u64::from_ne_bytes(word));
+            let part = words.skip_while(move |&word| word != marker).skip(1);
+            part.take_while(|&word| word < sys::PERF_CONTEXT_MAX)
+        })
+    }
+}
+
+fn long(bytes: &[u8], at: usize) -> u64 {
+    bytes.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |&word| u64::from_ne_bytes(word))
+}
+
+fn word(bytes: &[u8], at: usize) -> u32 {
+    bytes.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |&word| u32::from_ne_bytes(word))
+}
+
+fn short(bytes: &[u8], at: usize) -> u16 {
+    bytes.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |&word| u16::from_ne_bytes(word))
+}
+
+fn text(bytes: &[u8], at: usize) -> &[u8] {
+    bytes.get(at..).and_then(|rest| rest.split(|&byte| byte == 0).next()).unwrap_or_default()
+}
+
+impl<'a> Record<'a> {
+    /// The length and time stamp of the record at the start of `bytes`.
+    pub fn peek(bytes: &[u8]) -> Option<(usize, u64)> {
+        let length = usize::from(short(bytes, 6));
+        let record = bytes.get(..length).filter(|_| length >= 8)?;
+        let is_sample = word(record, 0) == sys::PERF_RECORD_SAMPLE;
+        Some((length, long(record, if is_sample { 32 } else { length.saturating_sub(16) })))
+    }
+
+    /// Decodes one whole record.
+    pub fn parse(bytes: &'a [u8]) -> Self {
+        let flags = u32::from(short(bytes, 4));
+        let pid = |at| word(bytes, at).cast_signed();
+        match word(bytes, 0) {
+            sys::PERF_RECORD_SAMPLE => Self::Sample(Sample {
+                counter: long(bytes, 8),
+                address: long(bytes, 16),
+                pid: pid(24),
+                tid: word(bytes, 28),
+                is_user_mode: flags & sys::PERF_RECORD_MISC_CPUMODE_MASK
+                    == sys::PERF_RECORD_MISC_USER,
+                rest: bytes.get(40..).unwrap_or_default(),
+            }),
+            sys::PERF_RECORD_MMAP2 => Self::Mmap(Mmap {
+                pid: pid(8),
+                start: long(bytes, 16),
+                length: long(bytes, 24),
+                file_offset: long(bytes, 32),
+                file: match bytes.get(40..64) {
+                    Some([size, _, _, _, id @ ..])
+                        if flags & sys::PERF_RECORD_MISC_MMAP_BUILD_ID != 0 =>
+                    {
+                        FileId::Build(id.iter().take((*size).into()).copied().collect())
+                    }
+                    _ => FileId::Inode(
+                        libc::makedev(word(bytes, 40), word(bytes, 44)),
+                        long(bytes, 48),
+                    ),
+                },
+                path: text(bytes, 72),
+            }),
+            sys::PERF_RECORD_COMM => Self::Name {
+                pid: pid(8),
+                tid: word(bytes, 12),
+                name: text(bytes, 16),
+                is_exec: flags & sys::PERF_RECORD_MISC_COMM_EXEC != 0,
+            },
+            sys::PERF_RECORD_FORK => Self::Fork {
+                pid: pid(8),
+                parent_pid: pid(12),
+                tid: word(bytes, 16),
+                parent_tid: word(bytes, 20),
+            },
+            sys::PERF_RECORD_EXIT => Self::Exit { pid: pid(8), tid: word(bytes, 16) },
+            sys::PERF_RECORD_READ => Self::ExitCount {
+                counter: long(bytes, bytes.len().saturating_sub(8)),
+                pid: pid(8),
+                value: long(bytes, 16),
+            },
+            sys::PERF_RECORD_LOST => Self::Lost(long(bytes, 16)),
+            sys::PERF_RECORD_LOST_SAMPLES => Self::Lost(long(bytes, 8)),
+            sys::PERF_RECORD_THROTTLE => Self::Throttled,
+            sys::PERF_RECORD_KSYMBOL => Self::KernelCode {
+                address: long(bytes, 8),
+                length: word(bytes, 16).into(),
+                is_gone: short(bytes, 22) & 1 != 0,
+                name: text(bytes, 24),
+            },
+            _ => Self::Other,
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! What recording and counting need of a kernel.
+
+use std::time::Duration;
+
+use pmclog_format::Format;
+
+use crate::cli::{Options, Request};
+use crate::events::Listed;
+use crate::failure::{Result, Status, Warnings};
+use crate::log::Journal;
+
+/// The processes that per-process events watch.
+#[derive(Clone, Debug, Default)]
+pub struct Targets {
+    /// The command, forked and waiting to exec.
+    pub command: Option<i32>,
+    pub attached: Vec<i32>,
+    /// The living descendants of `attached`, for events with `-d`.
+    pub descendants: Vec<i32>,
+}
+
+impl Targets {
+    /// Those of `request` that were already running.
+    pub fn running(&self, request: &Request) -> impl Iterator<Item = i32> {
+        let descendants = self.descendants.iter().filter(|_| request.toggles.descendants);
+        self.attached.iter().chain(descendants).copied()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Process {
+    pub pid: i32,
+    pub parent: i32,
+    pub name: Vec<u8>,
+}
+
+/// What one counting event has counted, on one CPU or in all targets.
+#[derive(Clone, Debug)]
+pub struct Count {
+    /// A position in [`Options::requests`].
+    pub request: usize,
+    /// What is really counted.
+    pub name: String,
+    pub cpu: Option<u32>,
+    /// The width of the counter.
+    pub bits: u32,
+    /// Since the start. It never falls.
+    pub total: u64,
+    /// The share of the time in which it had a counter. Below 1, `total` is scaled up.
+    pub coverage: f64,
+    pub is_user_only: bool,
+}
+
+/// A kernel's profiling interface.
+pub trait Kernel {
+    fn events(&self) -> Result<Vec<Listed>>;
+
+    fn processes(&self) -> Vec<Process>;
+
+    /// Opens every counter that `options` asks for, stopped.
+    fn open(&self, options: &Options, targets: &Targets, warnings: &mut Warnings) -> Result<Box<dyn Counters>>;
+}
+
+/// The open counters of one run. Each call that takes a journal adds records in time order.
+pub trait Counters {
+    fn format(&self) -> Format;
+
+    fn start(&mut self, journal: &mut Journal, warnings: &mut Warnings) -> Result<()>;
+
+    /// Waits for records for at most `timeout`, and takes them.
+    fn collect(&mut self, timeout: Duration, journal: &mut Journal) -> Result<()>;
+
+    /// In the order of the requests, and of the CPUs of each. It works after [`Self::stop`] too.
+    fn counts(&mut self) -> Result<Vec<Count>>;
+
+    fn is_running(&self, pid: i32) -> bool;
+
+    /// Stops the counters, and takes their last records and the count of those that were lost.
+    fn stop(&mut self, journal: &mut Journal) -> Result<()>;
+}
+
+/// The CPUs of `request` that are among `online`.
+pub fn chosen_cpus(request: &Request, online: &[u32], warnings: &mut Warnings) -> Result<Vec<u32>> {
+    let wanted = request.toggles.cpus.as_deref().unwrap_or(online);
+    let (chosen, absent): (Vec<u32>, Vec<u32>) = wanted.iter().partition(|cpu| online.contains(cpu));
+    let list = |cpus: &[u32]| cpus.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+    if chosen.is_empty() {
+        let reason = format!("-c names no CPU that is online; these are: {}", list(online));
+        return Err(Status::System.because(reason));
+    }
+    if !absent.is_empty() {
+        warnings.add(format!("leaving out CPU {}: offline or absent", list(&absent)));
+    }
+    Ok(chosen)
+}

@@ -1,0 +1,65 @@
+//! The combinations of flags that pmcstat refuses.
+
+use super::Options;
+use crate::failure::{Result, Status};
+
+/// Each flag of the first string needs one of the second, and the third says which in words.
+/// `@` stands for a command.
+const NEEDS: [(&str, &str, &str); 10] = [
+    ("ma", "R", "-R"),
+    ("pPdEW", "@t", "a command or -t"),
+    ("dEWt", "pP", "a per-process event (-p or -P)"),
+    ("CEW", "ps", "a counting event (-p or -s)"),
+    ("nNU", "PS", "a sampling event (-P or -S)"),
+    ("c", "sSR", "a system-wide event (-s or -S) or -R"),
+    ("gGFT", "PSR", "a sampling event (-P or -S) or -R"),
+    ("O", "PSEW", "something to log (-P, -S, -E or -W)"),
+    ("De", "g", "-g"),
+    ("M", "gR", "-g or -R"),
+];
+
+/// No flag of the first string goes with any of the second.
+const EXCLUDES: [(&str, &str); 3] = [("R", "OtpPsS@"), ("T", "l"), ("ma", "gGF")];
+
+/// Refuses what makes no sense, and notes in `options` what is probably not meant.
+pub fn check(options: &mut Options, flags: &str) -> Result<()> {
+    let refuse = |reason: String| Err(Status::Usage.because(reason));
+    let flags = format!("{flags}{}", if options.command.is_empty() { "" } else { "@" });
+    let given = |among: &str| among.chars().find(|&flag| flags.contains(flag));
+    let name = |flag| if flag == '@' { "a command".into() } else { format!("-{flag}") };
+
+    if options.stat {
+        return match (given("@"), flags.chars().find(|&flag| !"@poqv".contains(flag))) {
+            (None, _) => refuse("--stat needs a command".into()),
+            (_, Some(flag)) => refuse(format!("--stat does not go with -{flag}")),
+            _ => Ok(()),
+        };
+    }
+    if given("pPsSR").is_none() {
+        return refuse("give an event (-P, -S, -p or -s), -R or --stat; --help lists the flags".into());
+    }
+    for (some, others) in EXCLUDES {
+        if let (Some(flag), Some(other)) = (given(some), given(others)) {
+            return refuse(format!("-{flag} does not go with {}", name(other)));
+        }
+    }
+    for (some, needed, words) in NEEDS {
+        if let (Some(flag), None) = (given(some), given(needed)) {
+            return refuse(format!("-{flag} needs {words}"));
+        }
+    }
+    if given("ps").is_some() && given("PS").is_some() && given("O").is_none() {
+        return refuse("counting and sampling together need -O".into());
+    }
+    if options.frequency.is_some() && given("PS").is_none() {
+        return refuse("--freq needs a sampling event (-P or -S)".into());
+    }
+    if options.json {
+        return refuse("JSON is for --stat; `pmc-view dump --format json` gives a log's".into());
+    }
+    let after_events = flags.rfind(['p', 'P', 's', 'S']).map_or("", |last| &flags[last..]);
+    for flag in after_events.chars().filter(|&flag| "cnCdEWNU".contains(flag)) {
+        options.warnings.push(format!("-{flag} has no effect after the last event; put it first"));
+    }
+    Ok(())
+}

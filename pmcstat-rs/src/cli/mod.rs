@@ -1,0 +1,172 @@
+//! pmcstat's command line. The order of flags matters, so they are read one at a time.
+
+mod check;
+mod parse;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use parse::{cpu_list, parse};
+use pmclog_format::{Mode, PmcFlags};
+
+use crate::events::Spec;
+
+pub const HELP: &str = include_str!("help.txt");
+
+/// One `-p`, `-P`, `-s` or `-S`, with the toggles that were in force at its place in the line.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub spec: Spec,
+    pub mode: Mode,
+    pub toggles: Toggles,
+    /// If the machine lacks the event, leave it out instead of failing.
+    pub is_optional: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Toggles {
+    /// `-c`; `None` for all.
+    pub cpus: Option<Vec<u32>>,
+    /// `-n`.
+    pub period: Option<u64>,
+    /// `-C`.
+    pub cumulative: bool,
+    /// `-d`.
+    pub descendants: bool,
+    /// `-E`.
+    pub logs_exits: bool,
+    /// `-W`.
+    pub logs_switches: bool,
+    /// `-N`.
+    pub no_call_chains: bool,
+    /// `-U`.
+    pub user_call_chains: bool,
+}
+
+impl Request {
+    /// Whether it writes records to the log.
+    pub fn logs(&self) -> bool {
+        self.mode.is_sampling() || self.logs_counts()
+    }
+
+    /// Its toggles as hwpmc's flags.
+    pub fn flags(&self) -> PmcFlags {
+        let (toggles, has_chains) = (&self.toggles, self.mode.is_sampling() && !self.toggles.no_call_chains);
+        let flags = [
+            (toggles.descendants && !self.mode.is_system(), PmcFlags::DESCENDANTS),
+            (toggles.logs_switches && self.logs_counts(), PmcFlags::LOG_CONTEXT_SWITCH),
+            (toggles.logs_exits && self.logs_counts(), PmcFlags::LOG_EXIT),
+            (has_chains, PmcFlags::CALL_CHAIN),
+            (has_chains && toggles.user_call_chains, PmcFlags::USER_CALL_CHAIN),
+        ];
+        flags.iter().filter(|flag| flag.0).fold(PmcFlags(0), |all, flag| all | flag.1)
+    }
+
+    pub fn logs_counts(&self) -> bool {
+        self.mode == Mode::ProcessCounting && (self.toggles.logs_exits || self.toggles.logs_switches)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Target {
+    Pid(i32),
+    Name(regex::bytes::Regex),
+}
+
+/// What to make of a log, other than the dump.
+#[derive(Clone, Debug, Default)]
+pub struct Analyses {
+    /// `-G`.
+    pub call_graph: Option<PathBuf>,
+    /// `-F`.
+    pub call_tree: Option<PathBuf>,
+    /// `-m`.
+    pub leaves: Option<PathBuf>,
+    /// `-a`.
+    pub frames: Option<PathBuf>,
+    /// `-g`, with `-D`, `-e` and `-M`.
+    pub gprof: bool,
+    pub gprof_dir: Option<PathBuf>,
+    pub wide_counters: bool,
+    pub image_map: Option<PathBuf>,
+    /// `-T`.
+    pub top: bool,
+    /// `-f`.
+    pub threshold: Option<f64>,
+    pub skip_links: bool,
+    /// `-z`.
+    pub depth: Option<usize>,
+    /// `-A` and `-I`.
+    pub by_address: bool,
+    pub by_offset: bool,
+    /// `-i`.
+    pub thread: Option<u32>,
+    /// `-r` and `-k`.
+    pub root: Option<PathBuf>,
+    pub kernel_dir: Option<PathBuf>,
+}
+
+impl Analyses {
+    /// Whether one is asked for that needs the whole log.
+    pub fn has_report(&self) -> bool {
+        self.gprof || [&self.call_graph, &self.call_tree, &self.leaves, &self.frames].iter().any(|f| f.is_some())
+    }
+}
+
+/// What is done in place of measuring.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Query {
+    Help,
+    Version,
+    /// `-L`.
+    List,
+    /// `-u`.
+    Describe(String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub query: Option<Query>,
+    pub requests: Vec<Request>,
+    /// As they stand at the end of the line.
+    pub toggles: Toggles,
+    pub targets: Vec<Target>,
+    pub command: Vec<OsString>,
+    /// `-l` and `-w`.
+    pub duration: Option<Duration>,
+    pub interval: Option<Duration>,
+    /// `-O`, `-R` and `-o`.
+    pub log_to: Option<OsString>,
+    pub log_from: Option<OsString>,
+    pub print_to: Option<PathBuf>,
+    pub analyses: Analyses,
+    pub verbosity: u32,
+    pub frequency: Option<u64>,
+    pub buffer_size: Option<u64>,
+    pub no_symbols: bool,
+    pub stat: bool,
+    pub json: bool,
+    /// What is allowed but probably not meant.
+    pub warnings: Vec<String>,
+}
+
+impl Options {
+    pub fn samples(&self) -> bool {
+        self.requests.iter().any(|request| request.mode.is_sampling())
+    }
+
+    pub fn logs(&self) -> bool {
+        self.requests.iter().any(Request::logs)
+    }
+
+    /// Whether a live run's records are printed, for want of anywhere else to go.
+    pub fn dumps(&self) -> bool {
+        self.logs() && self.log_to.is_none() && !self.analyses.top && !self.analyses.has_report()
+    }
+
+    /// The time between rows and frames.
+    pub fn interval(&self) -> Duration {
+        self.interval.unwrap_or(Duration::from_secs(5))
+    }
+}

@@ -1,0 +1,224 @@
+//! From words to [`Options`].
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use lexopt::Arg::{Long, Short, Value};
+use pmclog_format::Mode;
+
+use super::{Options, Query, Request, Target};
+use crate::events::{Spec, parse_number};
+use crate::failure::{Failure, Result, Status};
+
+const MAX_CPU: u64 = 0xffff;
+
+impl From<lexopt::Error> for Failure {
+    fn from(error: lexopt::Error) -> Self {
+        Status::Usage.because(format!("{error}; --help lists the flags"))
+    }
+}
+
+pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Options> {
+    let mut parser = Parser {
+        words: lexopt::Parser::from_args(words),
+        options: Options { verbosity: 1, ..Options::default() },
+        flags: String::new(),
+    };
+    while let Some(word) = parser.words.next()? {
+        match word {
+            Short(flag) => parser.short(flag)?,
+            Long(name) => {
+                let name = name.to_owned();
+                parser.long(&name)?;
+            }
+            Value(program) => {
+                parser.options.command = [program].into_iter().chain(parser.words.raw_args()?).collect();
+            }
+        }
+    }
+    let Parser { mut options, flags, .. } = parser;
+    if options.query.is_none() {
+        super::check::check(&mut options, &flags)?;
+    }
+    Ok(options)
+}
+
+struct Parser {
+    words: lexopt::Parser,
+    options: Options,
+    /// The short flags so far, in order.
+    flags: String,
+}
+
+impl Parser {
+    fn short(&mut self, flag: char) -> Result<()> {
+        if "OR".contains(flag) && self.flags.contains(flag) {
+            return Err(Status::Usage.because(format!("-{flag} may be given only once")));
+        }
+        let value = match "aDFfGMOPRSciklmnoprstuwz".contains(flag) {
+            true => self.words.value()?,
+            false => OsString::new(),
+        };
+        let (name, text) = (format!("-{flag}"), value.to_string_lossy().into_owned());
+        let invalid = |wanted: &str| invalid(&name, &text, wanted);
+        let positive = || parse_number(&text).filter(|&n| n > 0).ok_or_else(|| invalid("a positive number"));
+        let seconds = || seconds(&text).ok_or_else(|| invalid("a positive number of seconds"));
+        let options = &mut self.options;
+        let (toggles, analyses) = (&mut options.toggles, &mut options.analyses);
+        match flag {
+            'p' | 'P' | 's' | 'S' => {
+                let mode = match flag {
+                    'p' => Mode::ProcessCounting,
+                    'P' => Mode::ProcessSampling,
+                    's' => Mode::SystemCounting,
+                    _ => Mode::SystemSampling,
+                };
+                let (spec, toggles) = (Spec::parse(&text)?, toggles.clone());
+                options.requests.push(Request { spec, mode, toggles, is_optional: false });
+            }
+            'c' if text == "*" => toggles.cpus = None,
+            'c' => toggles.cpus = Some(cpu_list(&text).ok_or_else(|| invalid("CPUs such as 0,2,4-7"))?),
+            'n' => toggles.period = Some(positive()?),
+            'C' => toggles.cumulative ^= true,
+            'd' => toggles.descendants ^= true,
+            'E' => toggles.logs_exits ^= true,
+            'W' => toggles.logs_switches ^= true,
+            'N' => toggles.no_call_chains ^= true,
+            'U' => toggles.user_call_chains ^= true,
+            't' => options.targets.push(target(&text).ok_or_else(|| invalid("a process id or a regular expression"))?),
+            'l' => options.duration = Some(seconds()?),
+            'w' => options.interval = Some(seconds()?),
+            'O' => options.log_to = Some(value),
+            'R' => options.log_from = Some(value),
+            'o' => options.print_to = Some(value.into()),
+            'G' => analyses.call_graph = Some(value.into()),
+            'F' => analyses.call_tree = Some(value.into()),
+            'm' => analyses.leaves = Some(value.into()),
+            'a' => analyses.frames = Some(value.into()),
+            'g' => analyses.gprof = true,
+            'D' if !std::path::Path::new(&value).is_dir() => return Err(invalid("a folder that exists")),
+            'D' => analyses.gprof_dir = Some(value.into()),
+            'e' => analyses.wide_counters = true,
+            'M' => analyses.image_map = Some(value.into()),
+            'T' => analyses.top = true,
+            'f' if !self.flags.contains(['G', 'F', 'm', 'a', 'g', 'T']) => {
+                return Err(Status::Usage.because("-f must follow -G, -F, -g, -m, -a or -T"));
+            }
+            'f' => match text.split_once('=').map(|(key, value)| (key, value.parse::<f64>())) {
+                Some(("threshold", Ok(percent @ 0.0..=100.0))) => analyses.threshold = Some(percent),
+                Some(("skiplink", Ok(choice @ (0.0 | 1.0)))) => analyses.skip_links = choice == 1.0,
+                _ => return Err(invalid("threshold=PERCENT or skiplink=0|1")),
+            },
+            'z' => analyses.depth = Some(positive()? as usize),
+            'A' => analyses.by_address = true,
+            'I' => analyses.by_offset = true,
+            'i' => analyses.thread = Some(positive()?.try_into().map_err(|_| invalid("a thread id"))?),
+            'r' => analyses.root = Some(value.into()),
+            'k' => analyses.kernel_dir = Some(value.into()),
+            'q' => options.verbosity = 0,
+            'v' => options.verbosity += 1,
+            'L' => options.query = Some(Query::List),
+            'u' => options.query = options.query.take().or(Some(Query::Describe(text.clone()))),
+            _ => return Err(Short(flag).unexpected().into()),
+        }
+        self.flags.push(flag);
+        Ok(())
+    }
+
+    fn long(&mut self, name: &str) -> Result<()> {
+        let text = match name {
+            "freq" | "buffer-size" | "format" => self.words.value()?.to_string_lossy().into_owned(),
+            _ => String::new(),
+        };
+        let invalid = |wanted: &str| invalid(&format!("--{name}"), &text, wanted);
+        let options = &mut self.options;
+        match name {
+            "freq" => {
+                let frequency = text.parse().ok().filter(|&frequency| frequency > 0);
+                options.frequency = Some(frequency.ok_or_else(|| invalid("a positive number"))?);
+            }
+            "buffer-size" => options.buffer_size = Some(size(&text).ok_or_else(|| invalid("a size from 4k to 1024m"))?),
+            "format" if text != "text" && text != "json" => return Err(invalid("text or json")),
+            "format" => options.json = text == "json",
+            "json" => options.json = true,
+            "no-symbols" => options.no_symbols = true,
+            "stat" => options.stat = true,
+            "help" => options.query = Some(Query::Help),
+            "version" => options.query = Some(Query::Version),
+            _ => return Err(Long(name).unexpected().into()),
+        }
+        Ok(())
+    }
+}
+
+fn invalid(flag: &str, value: &str, wanted: &str) -> Failure {
+    Status::Usage.because(format!("{flag} needs {wanted}, not \"{value}\""))
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    let seconds = text.parse::<f64>().ok().filter(|seconds| *seconds < f64::from(u32::MAX))?;
+    Duration::try_from_secs_f64(seconds).ok().filter(|duration| !duration.is_zero())
+}
+
+fn size(text: &str) -> Option<u64> {
+    let digits = text.trim_end_matches(['k', 'K', 'm', 'M']);
+    let unit = match &*text[digits.len()..].to_ascii_lowercase() {
+        "" => 1,
+        "k" => 1 << 10,
+        "m" => 1 << 20,
+        _ => return None,
+    };
+    digits.parse::<u64>().ok()?.checked_mul(unit).filter(|size| (4096..=1 << 30).contains(size))
+}
+
+fn target(text: &str) -> Option<Target> {
+    match text.parse() {
+        Ok(pid) => (pid > 0).then_some(Target::Pid(pid)),
+        Err(_) => regex::bytes::Regex::new(text).ok().filter(|_| !text.is_empty()).map(Target::Name),
+    }
+}
+
+/// Numbers and ranges between commas or blanks, as `-c` and Linux's sysfs have them.
+pub fn cpu_list(text: &str) -> Option<Vec<u32>> {
+    let number = |text: &str| parse_number(text).filter(|&cpu| cpu <= MAX_CPU).map(|cpu| cpu as u32);
+    let mut cpus = Vec::new();
+    for item in text.split([',', ' ', '\t', '\n']).filter(|item| !item.is_empty()) {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        cpus.extend(Some(number(first)?..=number(last)?).filter(|range| !range.is_empty())?);
+    }
+    cpus.sort_unstable();
+    cpus.dedup();
+    (!cpus.is_empty()).then_some(cpus)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn options(line: &str) -> Options {
+        parse(line.split(' ').map(Into::into)).unwrap()
+    }
+
+    #[test]
+    fn toggles_apply_to_later_events_only() {
+        let options = options("-P a -dn 0x10 -P b -d -N -Pc -O log program -d x");
+        let toggles = options.requests.iter().map(|request| &request.toggles);
+        let toggles: Vec<_> = toggles.map(|t| (t.descendants, t.period, t.no_call_chains)).collect();
+        assert_eq!(toggles, [(false, None, false), (true, Some(16), false), (false, Some(16), true)]);
+        assert_eq!(options.command, ["program", "-d", "x"]);
+        assert_eq!(options.warnings, [""; 0]);
+    }
+
+    #[test]
+    fn a_toggle_after_the_last_event_draws_a_warning() {
+        let options = options("-S cycles -U -O log");
+        assert!(!options.requests[0].toggles.user_call_chains);
+        assert!(options.warnings[0].starts_with("-U"));
+    }
+
+    #[test]
+    fn cpu_lists_may_have_holes() {
+        assert_eq!(cpu_list("7,0 2-4\n"), Some(vec![0, 2, 3, 4, 7]));
+        assert_eq!([cpu_list("4-2"), cpu_list("x"), cpu_list("")], [None, None, None]);
+    }
+}

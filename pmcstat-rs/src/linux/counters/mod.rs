@@ -1,0 +1,203 @@
+//! The open counters of a run, and the log records that their own turn into.
+
+mod counting;
+mod event;
+
+use std::time::{Duration, SystemTime};
+
+use event::Event;
+use foldhash::HashMap;
+use kmod_shim::os::{monotonic_nanoseconds, page_size};
+use kmod_shim::perf_event::{Counter, Follow, Record, Settings, Source};
+use pmclog_format::extension::{Capture, LossCause};
+use pmclog_format::{Body, ByteOrder, CpuType, Format, Initialize, Version, Width};
+
+use super::kernel_code::KernelCode;
+use super::open::{self, Site};
+use super::procfs;
+use super::queues::{Lane, Queues};
+use super::tasks::Tasks;
+use crate::backend::{Count, Counters, Targets};
+use crate::cli::Options;
+use crate::failure::{Doing, Result, Status, Warnings};
+use crate::log::Journal;
+
+const NANOSECONDS: u64 = 1_000_000_000;
+/// How long a record may take from being stamped to being in its ring.
+const IN_FLIGHT: u64 = 1_000_000;
+
+pub struct PerfCounters {
+    format: Format,
+    cpus: Vec<u32>,
+    events: Vec<Event>,
+    /// The position in `events` of each counter that writes records, by its id.
+    event_of: HashMap<u64, usize>,
+    /// The counters that only report mappings, names, forks and exits.
+    reporters: Vec<(Site, Counter)>,
+    /// The processes to describe at the start; `None` for all.
+    running: Option<Vec<i32>>,
+    queues: Queues,
+    tasks: Tasks,
+    kernel: Option<KernelCode>,
+    lost: u64,
+}
+
+impl PerfCounters {
+    pub fn open(options: &Options, targets: &Targets, warnings: &mut Warnings) -> Result<Self> {
+        let order = if cfg!(target_endian = "big") { ByteOrder::Big } else { ByteOrder::Little };
+        let format = Format::new(Version::MAJOR_10, order, Width::Bits64).map_err(|e| Status::System.because(e))?;
+        let cpus = procfs::online_cpus();
+        let mut events = Vec::new();
+        for (index, request) in options.requests.iter().enumerate() {
+            match Event::open(index, options, targets, &cpus, warnings) {
+                Err(_) if request.is_optional => {}
+                outcome => events.push(outcome?),
+            }
+        }
+        let mut counters = Self {
+            format,
+            cpus,
+            events,
+            event_of: HashMap::default(),
+            reporters: Vec::new(),
+            running: Some(Vec::new()),
+            queues: Queues::default(),
+            tasks: Tasks::default(),
+            kernel: None,
+            lost: 0,
+        };
+        if options.logs() {
+            counters.queues = Queues::new(&counters.cpus, options.buffer_size, warnings)?;
+            counters.open_reporters(targets).doing("follow the targets' mappings")?;
+            for (index, event) in counters.events.iter().enumerate() {
+                let ids = event.connect(&counters.queues).doing("connect a counter to its buffer")?;
+                counters.event_of.extend(ids.into_iter().map(|id| (id, index)));
+            }
+            let sees_kernel = counters.events.iter().any(Event::samples_kernel);
+            counters.kernel = sees_kernel.then(|| KernelCode::new(!options.no_symbols, warnings));
+        }
+        Ok(counters)
+    }
+
+    fn open_reporters(&mut self, targets: &Targets) -> std::io::Result<()> {
+        let mut settings = Settings::default();
+        (settings.source, settings.exclude_kernel, settings.reports_tasks) = (Source::NOTHING, true, true);
+        settings.for_old_kernel = open::is_old_kernel();
+        let cpus: Vec<_> = self.cpus.iter().copied().map(Some).collect();
+        let logging = self.events.iter().map(Event::request).filter(|request| request.logs());
+        let sites = if logging.clone().any(|request| request.mode.is_system()) {
+            // A process that is sampled on one CPU may have mapped its code on any.
+            self.running = None;
+            cpus.iter().map(|&cpu| Site { task: None, cpu, is_held: false }).collect()
+        } else {
+            let widest = logging.max_by_key(|request| request.toggles.descendants);
+            let follows = widest.is_some_and(|request| request.toggles.descendants);
+            settings.follow = if follows { Follow::Descendants } else { Follow::Threads };
+            let running: Vec<_> = widest.into_iter().flat_map(|request| targets.running(request)).collect();
+            let sites = open::task_sites(running.iter().copied(), targets, &cpus);
+            self.running = Some(running);
+            sites
+        };
+        for site in sites {
+            if let Some(counter) = open::open_at(&settings, site, None)? {
+                self.queues.connect(&counter, site.cpu, Lane::Tasks)?;
+                self.reporters.push((site, counter));
+            }
+        }
+        Ok(())
+    }
+
+    fn log_preamble(&self, time: u64, journal: &mut Journal) {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let (seconds, nanoseconds) = (now.as_secs(), now.subsec_nanos().into());
+        // Only software events have names in FreeBSD's reader, so the log claims no other kind.
+        let start = Initialize::new(self.format.version, CpuType::GENERIC, NANOSECONDS, seconds, nanoseconds, b"");
+        journal.record(time, Body::Initialize(start));
+        let mut capture = Capture::default();
+        (capture.system, capture.cpus, capture.page_size) = ("Linux".into(), self.cpus.clone(), page_size());
+        (capture.max_depth, capture.sample_words) = (event::max_depth() as u32, true);
+        journal.capture(time, capture);
+        self.events.iter().for_each(|event| event.log_allocation(time, journal));
+    }
+
+    fn take_records(&mut self, until: u64, journal: &mut Journal) {
+        let Self { queues, events, event_of, tasks, kernel, lost, .. } = self;
+        queues.take(until, |time, cpu, record| match record {
+            Record::Sample(sample) => {
+                if let Some(&event) = event_of.get(&sample.counter) {
+                    events[event].log_sample(time, cpu, &sample, journal);
+                }
+            }
+            Record::ExitCount { counter, pid, value } => {
+                event_of.get(&counter).into_iter().for_each(|&event| events[event].note_exit_count(pid, value));
+            }
+            Record::Lost(count) => {
+                *lost += count;
+                journal.loss(time, LossCause::BufferFull, count, Some(cpu));
+            }
+            Record::Throttled => journal.loss(time, LossCause::Throttled, 1, Some(cpu)),
+            Record::KernelCode { address, length, name, is_gone } => {
+                let range = address..address.saturating_add(length);
+                kernel.iter().for_each(|kernel| kernel.log_generated(time, range.clone(), name, is_gone, journal));
+            }
+            record => {
+                if let Record::Exit { tid, .. } = record {
+                    events.iter_mut().for_each(|event| event.forget_thread(tid));
+                }
+                if let Some(pid) = tasks.log(time, &record, journal) {
+                    events.iter_mut().for_each(|event| event.note_exit(pid, time));
+                }
+            }
+        });
+    }
+}
+
+impl Counters for PerfCounters {
+    fn format(&self) -> Format {
+        self.format
+    }
+
+    fn start(&mut self, journal: &mut Journal, _: &mut Warnings) -> Result<()> {
+        // Changes are reported from before the first look at /proc, so none falls between.
+        let time = monotonic_nanoseconds();
+        let mut reporters = self.reporters.iter().filter(|(site, _)| !site.is_held);
+        reporters.try_for_each(|(_, counter)| counter.start()).doing("start a counter")?;
+        if !self.reporters.is_empty() {
+            self.log_preamble(time, journal);
+            self.kernel.iter_mut().for_each(|kernel| kernel.log_start(time, journal));
+            self.tasks.log_running(time, self.running.as_deref(), journal);
+        }
+        self.events.iter().try_for_each(Event::start).doing("start a counter")
+    }
+
+    fn collect(&mut self, timeout: Duration, journal: &mut Journal) -> Result<()> {
+        self.queues.wait(timeout);
+        let now = monotonic_nanoseconds();
+        self.kernel.iter_mut().for_each(|kernel| kernel.log_changes(now, journal));
+        self.take_records(now - IN_FLIGHT, journal);
+        self.events.iter_mut().for_each(|event| event.log_exits(now - 50 * IN_FLIGHT, journal));
+        Ok(())
+    }
+
+    fn counts(&mut self) -> Result<Vec<Count>> {
+        let counts = self.events.iter_mut().map(Event::counts).collect::<std::io::Result<Vec<_>>>();
+        Ok(counts.doing("read a counter")?.concat())
+    }
+
+    fn is_running(&self, pid: i32) -> bool {
+        procfs::process(pid).is_some()
+    }
+
+    fn stop(&mut self, journal: &mut Journal) -> Result<()> {
+        self.events.iter().try_for_each(Event::stop).doing("stop a counter")?;
+        self.reporters.iter().try_for_each(|(_, counter)| counter.stop()).doing("stop a counter")?;
+        self.take_records(u64::MAX, journal);
+        self.events.iter_mut().for_each(|event| event.log_exits(u64::MAX, journal));
+        // The kernel reports a loss only with the next record that fits, and there is none now.
+        let of_reporters = self.reporters.iter().filter_map(|(_, counter)| counter.read().ok());
+        let lost = of_reporters.map(|reading| reading.lost).chain(self.events.iter().map(Event::lost));
+        let unreported = lost.sum::<u64>().saturating_sub(self.lost);
+        journal.loss(monotonic_nanoseconds(), LossCause::BufferFull, unreported, None);
+        Ok(())
+    }
+}

@@ -1,0 +1,32 @@
+//! The Linux back end: perf_event's records, rewritten as those of hwpmc's driver major 10.
+
+mod code;
+mod counters;
+mod events;
+mod kernel_code;
+mod open;
+mod procfs;
+mod queues;
+mod tasks;
+
+use crate::backend::{Counters, Kernel, Process, Targets};
+use crate::cli::Options;
+use crate::events::Listed;
+use crate::failure::{Result, Warnings};
+
+pub struct Linux;
+
+impl Kernel for Linux {
+    fn events(&self) -> Result<Vec<Listed>> {
+        Ok(events::list())
+    }
+
+    fn processes(&self) -> Vec<Process> {
+        procfs::pids().into_iter().filter_map(procfs::process).collect()
+    }
+
+    fn open(&self, options: &Options, targets: &Targets, warnings: &mut Warnings) -> Result<Box<dyn Counters>> {
+        kmod_shim::os::raise_file_limit();
+        Ok(Box::new(counters::PerfCounters::open(options, targets, warnings)?))
+    }
+}

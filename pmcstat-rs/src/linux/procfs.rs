@@ -1,0 +1,98 @@
+//! What `/proc` and `/sys` say of the machine and of the processes that already run.
+
+use std::fs;
+
+use kmod_shim::perf_event::{FileId, Mmap};
+
+use crate::backend::Process;
+use crate::cli::cpu_list;
+
+/// The pid namespace that the machine boots in has this number on every kernel.
+const FIRST_PID_NAMESPACE: &str = "pid:[4026531836]";
+
+pub fn sysctl(name: &str) -> Option<i64> {
+    fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
+}
+
+pub fn online_cpus() -> Vec<u32> {
+    let listed = fs::read_to_string("/sys/devices/system/cpu/online").ok();
+    listed.and_then(|text| cpu_list(&text)).unwrap_or_else(|| {
+        let table = fs::read_to_string("/proc/stat").unwrap_or_default();
+        table.lines().filter_map(|line| line.strip_prefix("cpu")?.split(' ').next()?.parse().ok()).collect()
+    })
+}
+
+/// In a container, every process outside it has pid 0, as the idle threads do.
+pub fn sees_every_process() -> bool {
+    fs::read_link("/proc/self/ns/pid").map_or(true, |link| link.as_os_str() == FIRST_PID_NAMESPACE)
+}
+
+fn numbers_in(folder: &str) -> Vec<i32> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+pub fn pids() -> Vec<i32> {
+    numbers_in("/proc")
+}
+
+pub fn threads(pid: i32) -> Vec<i32> {
+    numbers_in(&format!("/proc/{pid}/task"))
+}
+
+pub fn thread_name(pid: i32, tid: i32) -> Option<Vec<u8>> {
+    let mut name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
+    name.pop();
+    Some(name)
+}
+
+/// `None` also for a process that has exited and only waits for its parent.
+pub fn process(pid: i32) -> Option<Process> {
+    let line = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The name may hold anything, brackets and blanks too.
+    let (open, close) = (line.iter().position(|&b| b == b'(')?, line.iter().rposition(|&b| b == b')')?);
+    let fields: Vec<_> = str::from_utf8(&line[close + 1..]).ok()?.split_whitespace().collect();
+    let has_exited = matches!(*fields.first()?, "Z" | "X") && *fields.get(17)? == "1";
+    let (parent, name) = (fields.get(1)?.parse().ok()?, line.get(open + 1..close)?.to_vec());
+    (!has_exited).then_some(Process { pid, parent, name })
+}
+
+/// The process's id in its own namespace.
+pub fn own_pid(pid: i32) -> Option<i32> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status.lines().find_map(|line| line.strip_prefix("NSpid:"))?.split_whitespace().last()?.parse().ok()
+}
+
+/// The text of the process's mappings. A leader that has exited shows none, but its threads do.
+pub fn maps(pid: i32) -> Vec<u8> {
+    let read = |tid: i32| fs::read(format!("/proc/{pid}/task/{tid}/maps")).ok().filter(|text| !text.is_empty());
+    read(pid).or_else(|| threads(pid).into_iter().filter(|&tid| tid != pid).find_map(read)).unwrap_or_default()
+}
+
+pub fn executable_mappings(pid: i32, maps: &[u8]) -> impl Iterator<Item = Mmap<'_>> {
+    let hex = |text: &str| u64::from_str_radix(text, 16).ok();
+    maps.split(|&byte| byte == b'\n').filter_map(move |line| {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut next = || str::from_utf8(fields.next()?).ok();
+        let (start, end) = next()?.split_once('-')?;
+        next().filter(|access| access.contains('x'))?;
+        let (file_offset, (major, minor)) = (hex(next()?)?, next()?.split_once(':')?);
+        let device = libc::makedev(hex(major)? as u32, hex(minor)? as u32);
+        let file = FileId::Inode(device, next()?.parse().ok()?);
+        let (start, path) = (hex(start)?, fields.next().unwrap_or_default().trim_ascii_start());
+        Some(Mmap { pid, start, length: hex(end)?.checked_sub(start)?, file_offset, file, path })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn paths_keep_their_blanks() {
+        let maps = b"1000-3000 r--p 00000000 fe:00 7 /a\n\
+                     3000-5000 r-xp 00002000 fe:00 7      /my app (deleted)\n\
+                     7000-8000 rwxp 00000000 00:00 0 \n";
+        let found: Vec<_> = super::executable_mappings(1, maps).map(|m| (m.start, m.length, m.file_offset, m.path)).collect();
+        assert_eq!(found, [(0x3000, 0x2000, 0x2000, &b"/my app (deleted)"[..]), (0x7000, 0x1000, 0, b"")]);
+    }
+}

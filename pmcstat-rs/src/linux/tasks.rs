@@ -1,0 +1,106 @@
+//! Logs the births, names, execs and exits of processes and threads.
+
+use foldhash::HashMap;
+use kmod_shim::perf_event::{Mmap, Record};
+use pmclog_format::{Body, Exec, ExecAddresses, Fork, PmcId, ProcessCreate, ThreadCreate};
+
+use super::code::UserCode;
+use super::procfs;
+use crate::log::Journal;
+
+#[derive(Default)]
+struct Process {
+    /// The names of its living threads.
+    threads: HashMap<u32, Vec<u8>>,
+    /// Whether it has exec'd a program whose path the next mapping will tell.
+    is_in_exec: bool,
+}
+
+#[derive(Default)]
+pub struct Tasks {
+    processes: HashMap<i32, Process>,
+    code: UserCode,
+}
+
+impl Tasks {
+    /// Logs what `/proc` says of `pids`, or with `None` of every process.
+    pub fn log_running(&mut self, time: u64, pids: Option<&[i32]>, journal: &mut Journal) {
+        if pids.is_none() {
+            let name: &[u8] = if procfs::sees_every_process() { b"swapper" } else { b"[idle or outside]" };
+            journal.record(time, Body::ProcessCreate(ProcessCreate::new(0, 0, name)));
+        }
+        for pid in pids.map_or_else(procfs::pids, <[i32]>::to_vec) {
+            for tid in procfs::threads(pid) {
+                if let Some(name) = procfs::thread_name(pid, tid) {
+                    self.name(time, pid, tid.cast_unsigned(), &name, journal);
+                }
+            }
+            let maps = procfs::maps(pid);
+            procfs::executable_mappings(pid, &maps).for_each(|mapping| self.map(time, &mapping, journal));
+        }
+    }
+
+    /// Logs one of the kernel's records. Returns the process that it ends, if any.
+    pub fn log(&mut self, time: u64, record: &Record<'_>, journal: &mut Journal) -> Option<i32> {
+        match *record {
+            Record::Mmap(ref mapping) if mapping.pid > 0 => self.map(time, mapping, journal),
+            Record::Name { pid: pid @ 1.., tid, name, is_exec } => {
+                if is_exec {
+                    self.processes.insert(pid, Process { is_in_exec: true, ..Process::default() });
+                    self.code.forget(pid, journal);
+                }
+                self.name(time, pid, tid, name, journal);
+            }
+            Record::Fork { pid: pid @ 1.., tid, parent_pid, parent_tid } => {
+                let parent = self.processes.get(&parent_pid).and_then(|p| p.threads.get(&parent_tid));
+                let name = parent.cloned().unwrap_or_default();
+                if pid != parent_pid {
+                    self.processes.remove(&pid);
+                    journal.record(time, Body::Fork(Fork::new(parent_pid, pid)));
+                }
+                self.name(time, pid, tid, &name, journal);
+            }
+            Record::Exit { pid, tid } => {
+                let threads = &mut self.processes.get_mut(&pid)?.threads;
+                threads.remove(&tid);
+                journal.record(time, Body::ThreadExit(tid));
+                if threads.is_empty() {
+                    self.processes.remove(&pid);
+                    self.code.forget(pid, journal);
+                    journal.record(time, Body::SystemExit(pid));
+                    return Some(pid);
+                }
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn name(&mut self, time: u64, pid: i32, tid: u32, name: &[u8], journal: &mut Journal) {
+        self.processes.entry(pid).or_default().threads.insert(tid, name.to_vec());
+        // The last byte of the field is for the NUL.
+        let name = &name[..name.len().min(19)];
+        if tid == pid.cast_unsigned() {
+            journal.record(time, Body::ProcessCreate(ProcessCreate::new(pid, 0, name)));
+        }
+        journal.record(time, Body::ThreadCreate(ThreadCreate::new(tid, pid, 0, name)));
+    }
+
+    fn map(&mut self, time: u64, mapping: &Mmap<'_>, journal: &mut Journal) {
+        let (pid, image) = (mapping.pid, self.code.image(time, mapping, journal));
+        // An executable stack is reported before the program is.
+        if let Some(process) = self.processes.get_mut(&pid)
+            && mapping.path.starts_with(b"/")
+            && !image.is_anonymous
+            && std::mem::take(&mut process.is_in_exec)
+        {
+            let name = process.threads.get(&pid.cast_unsigned()).cloned().unwrap_or_default();
+            let bias = image.extent.elf_address.map_or(0, |address| mapping.start.wrapping_sub(address.0));
+            // The run-time linker gets a MAP_IN of its own.
+            let addresses = ExecAddresses::Bases { interpreter: 0, program: bias };
+            journal.record(time, Body::Exec(Exec::new(pid, PmcId::NONE, addresses, image.short_path())));
+            self.name(time, pid, pid.cast_unsigned(), &name, journal);
+        }
+        image.log(time, pid, journal);
+    }
+}

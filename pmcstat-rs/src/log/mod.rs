@@ -1,0 +1,140 @@
+//! Builds the log. A back end fills the [`Journal`]; a thread of its own then adds the names of
+//! the sampled functions and writes, so that neither holds up the emptying of the kernel's buffers.
+
+mod destination;
+mod files;
+mod scribe;
+mod symbols;
+
+use std::io;
+use std::time::{Duration, Instant};
+
+pub use destination::{Destination, is_address};
+pub use files::{Files, Opened, Proof};
+use pmc_image::ElfAddress;
+use pmclog_format::extension::{Capture, Extension, ImageInfo, Loss, LossCause, Mapping};
+use pmclog_format::{Body, Format, Record};
+use scribe::{Batch, Scribe};
+pub use scribe::{Sink, Summary};
+pub use symbols::{Lookup, NameSource};
+
+use crate::failure::{Doing, Result};
+
+/// Records wait for at most this long, so that a killed recorder leaves nearly all.
+const BATCH_TIME: Duration = Duration::from_millis(200);
+const BATCH_SIZE: usize = 256 << 10;
+
+/// The log as a back end sees it.
+pub struct Journal {
+    format: Format,
+    batch: Batch,
+    last_sent: Instant,
+    image_count: u32,
+    scribe: Option<Scribe>,
+    /// What messages call the log.
+    name: String,
+}
+
+/// A run of an image's code in memory.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Extent {
+    pub start: u64,
+    /// 0 if it is not known.
+    pub length: u64,
+    pub file_offset: u64,
+    pub elf_address: Option<ElfAddress>,
+}
+
+impl Journal {
+    /// Records are dropped unless [`Self::write_to`] is called.
+    pub fn new(format: Format) -> Self {
+        let (batch, name) = Default::default();
+        Self { format, batch, last_sent: Instant::now(), image_count: 0, scribe: None, name }
+    }
+
+    pub fn write_to(&mut self, name: &str, sinks: Vec<Box<dyn Sink>>, with_symbols: bool) {
+        (self.name, self.scribe) = (name.into(), Some(Scribe::start(self.format, sinks, with_symbols)));
+    }
+
+    pub fn record(&mut self, time: u64, body: Body<'_>) {
+        self.write(&Record::new(time, body));
+    }
+
+    pub fn write(&mut self, record: &Record<'_>) {
+        // Only a record over 64 KiB can fail, and no path or stack that a kernel gives is so long.
+        if record.encode(self.format, &mut self.batch.bytes).is_err() {
+            self.loss(record.time, LossCause::Other, 1, None);
+        }
+    }
+
+    /// Adds a record that is already in the log's format.
+    pub fn copy(&mut self, bytes: &[u8]) {
+        self.batch.bytes.extend_from_slice(bytes);
+    }
+
+    pub fn extension(&mut self, time: u64, extension: &Extension) {
+        _ = extension.encode(time, self.format, &mut self.batch.bytes);
+    }
+
+    /// Adds what every system knows alike to `capture`, and logs it.
+    pub fn capture(&mut self, time: u64, mut capture: Capture) {
+        let names = kmod_shim::os::names();
+        capture.recorder = concat!("pmcstat-rs ", env!("CARGO_PKG_VERSION")).into();
+        (capture.release, capture.machine, capture.host) = (names.release, names.machine, names.host);
+        capture.command = std::env::args_os().map(|word| word.to_string_lossy().into()).collect();
+        capture.all_mappings = true;
+        self.extension(time, &Extension::Capture(capture));
+    }
+
+    pub fn loss(&mut self, time: u64, cause: LossCause, count: u64, cpu: Option<u32>) {
+        if count > 0 {
+            let mut loss = Loss::default();
+            (loss.cause, loss.count, loss.cpu) = (cause, count, cpu);
+            self.extension(time, &Extension::Loss(loss));
+        }
+    }
+
+    /// Logs an image, and returns the id that it gave it.
+    pub fn image(&mut self, time: u64, mut info: ImageInfo, names: Option<Box<dyn NameSource>>) -> u32 {
+        self.image_count += 1;
+        info.id = self.image_count;
+        self.extension(time, &Extension::Image(info));
+        self.batch.name_sources.extend(names.map(|names| (self.image_count, names)));
+        self.image_count
+    }
+
+    pub fn mapping(&mut self, time: u64, pid: i32, image: u32, extent: Extent) {
+        let mut mapping = Mapping::default();
+        (mapping.pid, mapping.image) = (pid, image);
+        (mapping.start, mapping.length, mapping.file_offset) = (extent.start, extent.length, extent.file_offset);
+        mapping.elf_address = extent.elf_address.map(|address| address.0);
+        self.extension(time, &Extension::Mapping(mapping));
+    }
+
+    /// Says that `image` will get no more samples, so that its names can be settled.
+    pub fn retire(&mut self, image: u32) {
+        self.batch.retired.push(image);
+    }
+
+    /// Passes the records on if they are many or old enough. Fails if the log cannot be written.
+    pub fn pass_on(&mut self) -> Result<()> {
+        if self.batch.bytes.len() < BATCH_SIZE && self.last_sent.elapsed() < BATCH_TIME {
+            return Ok(());
+        }
+        self.last_sent = Instant::now();
+        let batch = std::mem::take(&mut self.batch);
+        let outcome = self.scribe.as_mut().map_or(Ok(()), |scribe| scribe.send(batch));
+        self.explain(outcome)
+    }
+
+    /// Writes the rest, and the close record.
+    pub fn finish(mut self) -> Result<Option<Summary>> {
+        let Some(mut scribe) = self.scribe.take() else { return Ok(None) };
+        let outcome = scribe.send(std::mem::take(&mut self.batch)).and_then(|()| scribe.finish());
+        self.explain(outcome).map(Some)
+    }
+
+    fn explain<T>(&self, outcome: io::Result<T>) -> Result<T> {
+        outcome.doing(format_args!("write {}", self.name))
+    }
+}

@@ -1,0 +1,72 @@
+//! Records and counts performance events, with the command line of FreeBSD's pmcstat.
+
+mod backend;
+mod cli;
+mod events;
+mod failure;
+#[cfg(any(target_os = "freebsd", test))]
+mod freebsd;
+#[cfg(target_os = "linux")]
+mod linux;
+mod log;
+mod measure;
+mod replay;
+mod report;
+mod signals;
+mod targets;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use backend::Kernel;
+use cli::{Options, Query};
+use failure::{Doing, Result, Warnings, say};
+use pmc_view::printable;
+
+fn main() -> ExitCode {
+    match cli::parse(std::env::args_os().skip(1)).and_then(run) {
+        Err(failure) if !failure.is_closed_pipe => {
+            say(&format!("ERROR: {}", failure.message));
+            ExitCode::from(failure.status as u8)
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn run(mut options: Options) -> Result<()> {
+    if let Some(query) = &options.query {
+        return io::stdout().write_all(answer(query)?.as_bytes()).doing("write standard output");
+    }
+    let mut warnings = Warnings::default();
+    options.warnings.iter().for_each(|warning| warnings.add(warning));
+    warnings.print(options.verbosity);
+    if let Some(log) = &options.log_from {
+        return replay::run(log, &options);
+    }
+    if options.stat {
+        report::stat::add_requests(&mut options)?;
+    }
+    measure::run(&*kernel()?, &options)
+}
+
+fn answer(query: &Query) -> Result<String> {
+    Ok(match query {
+        Query::Help => cli::HELP.into(),
+        Query::Version => concat!("pmcstat-rs ", env!("CARGO_PKG_VERSION"), "\n").into(),
+        Query::List => kernel()?.events()?.iter().map(|event| format!("\t{}\n", event.name)).collect(),
+        Query::Describe(text) => {
+            let (events, text) = (kernel()?.events()?, text.to_lowercase());
+            let found = events.iter().filter(|event| event.name.to_lowercase().contains(&text));
+            found.map(|event| format!("{}:\t{}\n", event.name, printable(&event.description))).collect()
+        }
+    })
+}
+
+fn kernel() -> Result<Box<dyn Kernel>> {
+    #[cfg(target_os = "linux")]
+    return Ok(Box::new(linux::Linux));
+    #[cfg(target_os = "freebsd")]
+    return Ok(Box::new(freebsd::FreeBsd(std::rc::Rc::new(kmod_shim::freebsd::Native))));
+    #[cfg(not(any(target_os = "linux", target_os = "freebsd")))]
+    Err(failure::Status::Unavailable.because("recording needs FreeBSD or Linux; -R works here"))
+}

@@ -1,0 +1,147 @@
+//! A live run: opens the counters, starts the command, and collects until something ends it.
+
+use std::fs::File;
+use std::io::{self, Seek};
+use std::os::fd::OwnedFd;
+use std::time::{Duration, Instant};
+
+use kmod_shim::os::Child;
+use pmc_profile::LogFile;
+use pmclog_format::Format;
+
+use crate::backend::{Counters, Kernel, Targets};
+use crate::cli::Options;
+use crate::failure::{Doing, Result, Status, Warnings};
+use crate::log::{Destination, Journal, Sink};
+use crate::report::rows::Rows;
+use crate::report::top::Top;
+use crate::report::{self, Dump, Printer};
+use crate::signals::Stop;
+use crate::targets;
+
+/// How soon the end of an attached process, or a signal that another thread took, is noticed.
+const TICK: Duration = Duration::from_millis(50);
+
+pub fn run(kernel: &dyn Kernel, options: &Options) -> Result<()> {
+    // The fork comes first, so that the command inherits no thread, handler or raised limit.
+    let logs_to_stdout = options.log_to.as_ref().is_some_and(|name| name == "-");
+    let hold = || Child::hold(&options.command, logs_to_stdout).doing("start the command");
+    let mut child = (!options.command.is_empty()).then(hold).transpose()?;
+    let (stop, mut warnings) = (Stop::on_signals()?, Warnings::default());
+    let processes = if options.targets.is_empty() { Vec::new() } else { kernel.processes() };
+    let pids = (std::process::id().cast_signed(), child.as_ref().map(Child::pid));
+    let targets = targets::find(&options.targets, &processes, pids, &mut warnings)?;
+    let mut counters = kernel.open(options, &targets, &mut warnings)?;
+    let mut printer = Printer::open(options)?;
+    let mut sinks = Sinks::open(options, counters.format(), &printer)?;
+
+    let mut journal = Journal::new(counters.format());
+    counters.start(&mut journal, &mut warnings)?;
+    warnings.print(options.verbosity);
+    let started = Instant::now();
+    if let Some(child) = child.as_mut().filter(|_| stop.signal().is_none()) {
+        child.release().doing(format_args!("run {}", options.command[0].display()))?;
+    }
+    let top = options.analyses.top.then(|| Top::start(options, &printer, &stop)).transpose()?;
+    sinks.all.extend(top.as_ref().map(Top::sink));
+    if options.logs() {
+        journal.write_to(&sinks.name, sinks.all, !options.no_symbols);
+    }
+
+    let rows = Rows::new(options, printer.clone());
+    let mut run = Run { options, targets, counters: &mut *counters, child, journal, rows };
+    let outcome = run.collect(started, &stop);
+    let elapsed = started.elapsed();
+    if let (Some(child), Some(signal)) = (&mut run.child, stop.signal()) {
+        child.signal(signal);
+    }
+    // Whatever went wrong, the log gets what there is.
+    let stopped = run.counters.stop(&mut run.journal);
+    let summary = run.journal.finish();
+    let shown = top.map(Top::finish).transpose();
+    let summary = outcome.and(stopped).and(shown).and(summary)?;
+
+    if let Some(rows) = &mut run.rows {
+        rows.print(&run.counters.counts()?)?;
+    }
+    if options.stat {
+        let usage = run.child.as_mut().and_then(|child| child.wait(Duration::from_millis(500)));
+        report::stat::print(options, &run.counters.counts()?, elapsed, usage, &mut printer)?;
+    }
+    if let Some(summary) = summary.filter(|_| options.verbosity > 0) {
+        report::summary::print(&summary, options, elapsed);
+    }
+    let Some(mut copy) = sinks.copy else { return Ok(()) };
+    copy.rewind().doing("read the log back")?;
+    let log = LogFile::from_file(&sinks.name, copy).map_err(|error| Status::Data.because(error))?;
+    report::analyses::write(log, options, &mut printer)
+}
+
+/// Where the log goes.
+struct Sinks {
+    /// What messages call it.
+    name: String,
+    all: Vec<Box<dyn Sink>>,
+    /// A temporary copy, for reports that need the whole log.
+    copy: Option<File>,
+}
+
+impl Sinks {
+    fn open(options: &Options, format: Format, printer: &Printer) -> Result<Self> {
+        let mut sinks = Self { name: "the log".into(), all: Vec::new(), copy: None };
+        if let Some(name) = &options.log_to {
+            sinks.name = if name == "-" { "standard output".into() } else { name.display().to_string() };
+            sinks.all.push(Box::new(Destination::open(name)?));
+        }
+        if options.analyses.has_report() {
+            let pair = tempfile::tempfile().and_then(|file| io::Result::Ok((file.try_clone()?, file)));
+            let (writer, reader) = pair.doing("make a temporary file (TMPDIR says where)")?;
+            sinks.all.push(Box::new(Destination::from(OwnedFd::from(writer))));
+            sinks.copy = Some(reader);
+        }
+        if options.dumps() {
+            sinks.all.push(Box::new(Dump::new(format, printer.clone())));
+        }
+        Ok(sinks)
+    }
+}
+
+struct Run<'a> {
+    options: &'a Options,
+    targets: Targets,
+    counters: &'a mut dyn Counters,
+    child: Option<Child>,
+    journal: Journal,
+    rows: Option<Rows<'a>>,
+}
+
+impl Run<'_> {
+    fn collect(&mut self, started: Instant, stop: &Stop) -> Result<()> {
+        let end = self.options.duration.map(|duration| started + duration);
+        let mut next_row = started + self.options.interval();
+        loop {
+            let now = Instant::now();
+            if stop.signal().is_some() || end.is_some_and(|end| now >= end) || self.have_targets_exited() {
+                return Ok(());
+            }
+            if let Some(rows) = self.rows.as_mut().filter(|_| now >= next_row) {
+                rows.print(&self.counters.counts()?)?;
+                next_row = (next_row + self.options.interval()).max(now);
+            }
+            let deadlines = end.into_iter().chain(self.rows.as_ref().map(|_| next_row));
+            let timeout = deadlines.fold(now + TICK, Instant::min).saturating_duration_since(now);
+            self.counters.collect(timeout, &mut self.journal)?;
+            self.journal.pass_on()?;
+        }
+    }
+
+    fn have_targets_exited(&mut self) -> bool {
+        if let Some(child) = &mut self.child {
+            return child.usage().is_some();
+        }
+        let attached = &mut self.targets.attached;
+        let had_some = !attached.is_empty();
+        while attached.pop_if(|pid| !self.counters.is_running(*pid)).is_some() {}
+        had_some && attached.is_empty()
+    }
+}

@@ -1,0 +1,148 @@
+//! `--stat`: the usual counts of a command with the ratios between them, as `pmc stat` has them.
+
+use std::time::Duration;
+
+use kmod_shim::os::Usage;
+use pmclog_format::Mode;
+use serde_json::{Value, json};
+
+use super::Printer;
+use crate::backend::Count;
+use crate::cli::{Options, Request, Toggles};
+use crate::events::Spec;
+use crate::failure::Result;
+
+/// What a count is divided by.
+#[derive(Clone, Copy)]
+enum Per {
+    CpuSecond,
+    Event(&'static str),
+}
+
+/// Each event with its ratio: the divisor, a factor and the unit.
+const USUAL: [(&str, Per, f64, &str); 7] = [
+    ("page-faults", Per::CpuSecond, 1e-3, " K/sec"),
+    ("cycles", Per::CpuSecond, 1e-9, " GHz"),
+    ("instructions", Per::Event("cycles"), 1.0, " inst/cycle"),
+    ("branches", Per::CpuSecond, 1e-6, " M/sec"),
+    ("branch-misses", Per::Event("branches"), 100.0, "%"),
+    ("cache-references", Per::Event("instructions"), 1.0, " refs/inst"),
+    ("cache-misses", Per::Event("cache-references"), 100.0, "%"),
+];
+
+/// Adds the usual events after the user's own, which so get the first pick of the counters.
+pub fn add_requests(options: &mut Options) -> Result<()> {
+    for (name, ..) in USUAL {
+        let spec = Spec::parse(name)?;
+        if options.requests.iter().all(|request| request.spec != spec) {
+            let (mode, toggles) = (Mode::ProcessCounting, Toggles::default());
+            options.requests.push(Request { spec, mode, toggles, is_optional: true });
+        }
+    }
+    options.requests.iter_mut().for_each(|request| request.toggles.descendants = true);
+    Ok(())
+}
+
+struct Line<'a> {
+    name: &'a str,
+    count: Option<&'a Count>,
+    ratio: Option<(f64, &'static str)>,
+}
+
+fn lines<'a>(options: &'a Options, counts: &'a [Count], cpu_seconds: f64) -> Vec<Line<'a>> {
+    let total = |name| counts.iter().find(|count| count.name == name).map(|count| count.total as f64);
+    let line = |(index, request): (usize, &'a Request)| {
+        let count = counts.iter().find(|count| count.request == index);
+        let name = count.map_or(&request.spec.name, |count| &count.name);
+        let ratio = USUAL.iter().find(|usual| usual.0 == name).and_then(|&(_, per, factor, unit)| {
+            let divisor = match per {
+                Per::CpuSecond => cpu_seconds,
+                Per::Event(other) => total(other)?,
+            };
+            Some((count?.total as f64 / divisor * factor, unit)).filter(|_| divisor > 0.0)
+        });
+        Line { name, count, ratio }
+    };
+    options.requests.iter().enumerate().map(line).collect()
+}
+
+/// `usage` is `None` if the command still runs.
+pub fn print(options: &Options, counts: &[Count], real: Duration, usage: Option<Usage>, printer: &mut Printer) -> Result<()> {
+    let cpu_seconds = usage.map_or(0.0, |usage| (usage.user_time + usage.system_time).as_secs_f64());
+    let lines = lines(options, counts, cpu_seconds);
+    printer.print(&match options.json {
+        true => format!("{:#}\n", as_json(&lines, real, usage)),
+        false => as_text(&lines, real, usage),
+    })
+}
+
+fn as_text(lines: &[Line<'_>], real: Duration, usage: Option<Usage>) -> String {
+    let row = |value: String, name: &str, notes: Vec<String>| match notes.join(", ") {
+        notes if notes.is_empty() => format!("{value:>16}  {name}\n"),
+        notes => format!("{value:>16}  {name:20}#  {notes}\n"),
+    };
+    let mut text = String::new();
+    for Line { name, count, ratio } in lines {
+        let mut notes = Vec::from_iter(ratio.map(|(ratio, unit)| format!("{ratio:.3}{unit}")));
+        let partly = count.filter(|count| count.coverage < 1.0);
+        notes.extend(partly.map(|count| format!("scaled from {:.1}% of the time", 100.0 * count.coverage)));
+        notes.extend(count.filter(|count| count.is_user_only).map(|_| "user space only".into()));
+        text += &row(count.map_or("no counter".into(), |count| count.total.to_string()), name, notes);
+    }
+    let mut times = vec![("real", real, None)];
+    if let Some(usage) = usage {
+        text += &row(usage.voluntary_switches.to_string(), "voluntary csw", Vec::new());
+        text += &row(usage.involuntary_switches.to_string(), "involuntary csw", Vec::new());
+        times[0].2 = Some(usage.user_time + usage.system_time);
+        times.extend([("user", usage.user_time), ("sys", usage.system_time)].map(|(name, time)| (name, time, Some(time))));
+    }
+    for (name, time, busy) in times {
+        let share = busy.map(|busy| format!("{:.2}% cpu", 100.0 * busy.div_duration_f64(real)));
+        text += &row(format!("{:.3}", time.as_secs_f64()), name, Vec::from_iter(share));
+    }
+    text
+}
+
+fn as_json(lines: &[Line<'_>], real: Duration, usage: Option<Usage>) -> Value {
+    let event = |Line { name, count, ratio }: &Line<'_>| {
+        json!({
+            "name": name,
+            "count": count.map(|count| count.total),
+            "scaled": count.is_some_and(|count| count.coverage < 1.0),
+            "coverage": count.map(|count| count.coverage),
+            "user_only": count.is_some_and(|count| count.is_user_only),
+            "ratio": ratio.map(|ratio| ratio.0),
+            "unit": ratio.map(|ratio| ratio.1.trim()),
+        })
+    };
+    json!({
+        "events": Value::from_iter(lines.iter().map(event)),
+        "real_seconds": real.as_secs_f64(),
+        "user_seconds": usage.map(|usage| usage.user_time.as_secs_f64()),
+        "system_seconds": usage.map(|usage| usage.system_time.as_secs_f64()),
+        "voluntary_switches": usage.map(|usage| usage.voluntary_switches),
+        "involuntary_switches": usage.map(|usage| usage.involuntary_switches),
+        "exit_code": usage.and_then(|usage| usage.status.code()),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ratios_are_derived_and_multiplexing_is_marked() {
+        let mut options = Options::default();
+        add_requests(&mut options).unwrap();
+        let counts = [(1, 2000, 1.0), (2, 3000, 0.5), (4, 7, 1.0)].map(|(request, total, coverage)| {
+            let name = USUAL[request].0.into();
+            Count { request, name, cpu: None, bits: 64, total, coverage, is_user_only: false }
+        });
+        let lines = lines(&options, &counts, 1e-6);
+        let text = as_text(&lines, Duration::from_secs(1), None);
+        assert!(text.contains("2000  cycles              #  2.000 GHz\n"), "{text}");
+        assert!(text.contains("#  1.500 inst/cycle, scaled from 50.0% of the time\n"), "{text}");
+        assert!(text.contains("no counter  branches\n               7  branch-misses\n"), "{text}");
+        assert_eq!(as_json(&lines, Duration::ZERO, None)["events"][2]["scaled"], true);
+    }
+}
