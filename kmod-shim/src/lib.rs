@@ -4,6 +4,8 @@
 #![cfg(unix)]
 #![allow(unsafe_code, reason = "this crate exists so that the others need none")]
 
+pub mod freebsd;
+pub mod hwpmc;
 pub mod os;
 #[cfg(target_os = "linux")]
 pub mod perf_event;
@@ -11,4 +13,9 @@ pub mod perf_event;
 /// Turns a C library's -1 into the error in `errno`.
 fn check<T: PartialEq + From<i8>>(result: T) -> std::io::Result<T> {
     if result == T::from(-1) { Err(std::io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// The bytes of a C string in a field, which it may fill.
+fn until_nul(field: &[u8]) -> &[u8] {
+    field.split(|&byte| byte == 0).next().unwrap_or_default()
 }

@@ -6,7 +6,7 @@ use pmc_profile::{Frame, Profile};
 use serde_json::json;
 
 use crate::text::{base_name, counted, percent, printable, shorten};
-use crate::tree::{Node, What, flatten};
+use crate::tree::{Node, What, flatten, flatten_for_reading};
 use crate::{Format, Style, top};
 
 /// The columns that the two shares take.
@@ -33,10 +33,16 @@ pub fn write(
 ) -> io::Result<()> {
     let samples = profile.samples();
     let least = (samples as f64 * options.min_percent / 100.0).ceil() as u64;
-    let nodes = flatten(profile, options.callers, least);
     if style.format == Format::Json {
-        return write_json(profile, event, &nodes, options.callers, out);
+        return write_json(
+            profile,
+            event,
+            &flatten(profile, options.callers, least),
+            options.callers,
+            out,
+        );
     }
+    let nodes = flatten_for_reading(profile, options.callers, least);
     let direction = if options.callers { "callers below callees" } else { "callees below callers" };
     writeln!(out, "{}: {}, {direction}\n", printable(event), counted(samples, "sample"))?;
     writeln!(out, " Total    Self  Function")?;

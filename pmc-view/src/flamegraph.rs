@@ -8,7 +8,7 @@ use pmc_profile::{Frame, Profile};
 
 use crate::folded::frame_text;
 use crate::text::{counted, printable};
-use crate::tree::{What, flatten};
+use crate::tree::{What, flatten_for_reading};
 
 /// Frames under one in so many samples are thinner than a pixel, even after zooming in.
 const THINNEST: u64 = 10_000;
@@ -25,8 +25,9 @@ pub fn write(profile: &Profile, event: &str, title: &str, out: &mut dyn Write) -
         return out.write_all(EMPTY.as_bytes());
     }
     let mut colours = PaletteMap::default();
+    colours.insert("(others)", Color { r: 210, g: 210, b: 210 });
     let (mut lines, mut path, mut ends) = (Vec::new(), String::new(), vec![0]);
-    for node in flatten(profile, false, samples.div_ceil(THINNEST)) {
+    for node in flatten_for_reading(profile, false, samples.div_ceil(THINNEST)) {
         ends.truncate(node.depth + 1);
         path.truncate(ends[node.depth]);
         let samples = match node.what {

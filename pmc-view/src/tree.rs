@@ -31,6 +31,28 @@ pub fn flatten(profile: &Profile, from_leaves: bool, least: u64) -> Vec<Node> {
     flatten_stacks(stacks.collect(), from_leaves, least)
 }
 
+/// The same for a picture, in which a run of frames outside any mapping is drawn as one: code
+/// without frame pointers leaves towers of them.
+pub fn flatten_for_reading(profile: &Profile, from_leaves: bool, least: u64) -> Vec<Node> {
+    let is_gap: Vec<_> =
+        profile.frames().iter().map(|frame| frame.image.is_none() && !frame.is_named).collect();
+    if !is_gap.contains(&true) {
+        return flatten(profile, from_leaves, least);
+    }
+    let join = |row| {
+        let mut stack = profile.frame_indices(row).to_vec();
+        stack.dedup_by(|a, b| a == b && is_gap[*a as usize]);
+        (stack, row.samples)
+    };
+    let mut stacks: Vec<_> = profile.rows().iter().map(join).collect();
+    stacks.sort();
+    flatten_stacks(
+        stacks.iter().map(|(stack, samples)| (&stack[..], *samples)).collect(),
+        from_leaves,
+        least,
+    )
+}
+
 /// The same for stacks with their samples, which must be in order unless `from_leaves` is set.
 pub fn flatten_stacks(mut stacks: Vec<(&[u32], u64)>, from_leaves: bool, least: u64) -> Vec<Node> {
     let frame_at = |stack: &[u32], depth: usize| {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pmclog_format::Format;
+use pmclog_format::{ByteOrder, Format, Version, Width};
 
 use crate::cli::{Options, Request};
 use crate::events::Listed;
@@ -58,14 +58,19 @@ pub trait Kernel {
     fn processes(&self) -> Vec<Process>;
 
     /// Opens every counter that `options` asks for, stopped.
-    fn open(&self, options: &Options, targets: &Targets, warnings: &mut Warnings) -> Result<Box<dyn Counters>>;
+    fn open(
+        &self,
+        options: &Options,
+        targets: &Targets,
+        warnings: &mut Warnings,
+    ) -> Result<Box<dyn Counters>>;
 }
 
 /// The open counters of one run. Each call that takes a journal adds records in time order.
 pub trait Counters {
     fn format(&self) -> Format;
 
-    fn start(&mut self, journal: &mut Journal, warnings: &mut Warnings) -> Result<()>;
+    fn start(&mut self, journal: &mut Journal) -> Result<()>;
 
     /// Waits for records for at most `timeout`, and takes them.
     fn collect(&mut self, timeout: Duration, journal: &mut Journal) -> Result<()>;
@@ -82,7 +87,8 @@ pub trait Counters {
 /// The CPUs of `request` that are among `online`.
 pub fn chosen_cpus(request: &Request, online: &[u32], warnings: &mut Warnings) -> Result<Vec<u32>> {
     let wanted = request.toggles.cpus.as_deref().unwrap_or(online);
-    let (chosen, absent): (Vec<u32>, Vec<u32>) = wanted.iter().partition(|cpu| online.contains(cpu));
+    let (chosen, absent): (Vec<u32>, Vec<u32>) =
+        wanted.iter().partition(|cpu| online.contains(cpu));
     let list = |cpus: &[u32]| cpus.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
     if chosen.is_empty() {
         let reason = format!("-c names no CPU that is online; these are: {}", list(online));
@@ -92,4 +98,10 @@ pub fn chosen_cpus(request: &Request, online: &[u32], warnings: &mut Warnings) -
         warnings.add(format!("leaving out CPU {}: offline or absent", list(&absent)));
     }
     Ok(chosen)
+}
+
+/// The format in which this machine's driver of `version` writes.
+pub fn native_format(version: Version) -> Result<Format> {
+    let order = if cfg!(target_endian = "big") { ByteOrder::Big } else { ByteOrder::Little };
+    Format::new(version, order, Width::Bits64).map_err(|error| Status::Unavailable.because(error))
 }

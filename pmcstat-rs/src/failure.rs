@@ -70,6 +70,9 @@ impl Warnings {
 
     /// `-q`, which makes `verbosity` 0, silences them.
     pub fn print(&mut self, verbosity: u32) {
-        self.take().iter().filter(|_| verbosity > 0).for_each(|text| say(&format!("WARNING: {text}")));
+        self.take()
+            .iter()
+            .filter(|_| verbosity > 0)
+            .for_each(|text| say(&format!("WARNING: {text}")));
     }
 }

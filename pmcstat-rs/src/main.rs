@@ -1,5 +1,8 @@
 //! Records and counts performance events, with the command line of FreeBSD's pmcstat.
 
+// Each system leaves some of the shared code unused. The tests build both back ends, and are linted.
+#![cfg_attr(not(all(test, target_os = "linux")), allow(dead_code, unused_imports))]
+
 mod backend;
 mod cli;
 mod events;
@@ -53,11 +56,15 @@ fn answer(query: &Query) -> Result<String> {
     Ok(match query {
         Query::Help => cli::HELP.into(),
         Query::Version => concat!("pmcstat-rs ", env!("CARGO_PKG_VERSION"), "\n").into(),
-        Query::List => kernel()?.events()?.iter().map(|event| format!("\t{}\n", event.name)).collect(),
+        Query::List => {
+            kernel()?.events()?.iter().map(|event| format!("\t{}\n", event.name)).collect()
+        }
         Query::Describe(text) => {
             let (events, text) = (kernel()?.events()?, text.to_lowercase());
             let found = events.iter().filter(|event| event.name.to_lowercase().contains(&text));
-            found.map(|event| format!("{}:\t{}\n", event.name, printable(&event.description))).collect()
+            found
+                .map(|event| format!("{}:\t{}\n", event.name, printable(&event.description)))
+                .collect()
         }
     })
 }

@@ -36,7 +36,7 @@ pub fn run(kernel: &dyn Kernel, options: &Options) -> Result<()> {
     let mut sinks = Sinks::open(options, counters.format(), &printer)?;
 
     let mut journal = Journal::new(counters.format());
-    counters.start(&mut journal, &mut warnings)?;
+    counters.start(&mut journal)?;
     warnings.print(options.verbosity);
     let started = Instant::now();
     if let Some(child) = child.as_mut().filter(|_| stop.signal().is_none()) {
@@ -90,11 +90,13 @@ impl Sinks {
     fn open(options: &Options, format: Format, printer: &Printer) -> Result<Self> {
         let mut sinks = Self { name: "the log".into(), all: Vec::new(), copy: None };
         if let Some(name) = &options.log_to {
-            sinks.name = if name == "-" { "standard output".into() } else { name.display().to_string() };
+            sinks.name =
+                if name == "-" { "standard output".into() } else { name.display().to_string() };
             sinks.all.push(Box::new(Destination::open(name)?));
         }
         if options.analyses.has_report() {
-            let pair = tempfile::tempfile().and_then(|file| io::Result::Ok((file.try_clone()?, file)));
+            let pair =
+                tempfile::tempfile().and_then(|file| io::Result::Ok((file.try_clone()?, file)));
             let (writer, reader) = pair.doing("make a temporary file (TMPDIR says where)")?;
             sinks.all.push(Box::new(Destination::from(OwnedFd::from(writer))));
             sinks.copy = Some(reader);
@@ -121,7 +123,10 @@ impl Run<'_> {
         let mut next_row = started + self.options.interval();
         loop {
             let now = Instant::now();
-            if stop.signal().is_some() || end.is_some_and(|end| now >= end) || self.have_targets_exited() {
+            if stop.signal().is_some()
+                || end.is_some_and(|end| now >= end)
+                || self.have_targets_exited()
+            {
                 return Ok(());
             }
             if let Some(rows) = self.rows.as_mut().filter(|_| now >= next_row) {

@@ -56,7 +56,12 @@ fn open(source: &OsStr) -> io::Result<File> {
 }
 
 /// Gives a sink the records as they arrive.
-fn follow(name: &str, mut input: File, options: &Options, sink: impl FnOnce(Format) -> Box<dyn Sink>) -> Result<()> {
+fn follow(
+    name: &str,
+    mut input: File,
+    options: &Options,
+    sink: impl FnOnce(Format) -> Box<dyn Sink>,
+) -> Result<()> {
     let unreadable = |error: pmclog_format::Error| {
         Status::Data.because(format!("{name}: {error}, at offset {}", error.offset))
     };
@@ -90,13 +95,18 @@ fn unpack<'a>(name: &str, input: &'a mut File) -> Result<Box<dyn Read + 'a>> {
     let peek = |mut stream: Box<dyn Read + 'a>, length| {
         let mut prefix = Vec::new();
         stream.by_ref().take(length).read_to_end(&mut prefix).doing(format_args!("read {name}"))?;
-        Result::<(_, Box<dyn Read + 'a>)>::Ok((prefix.clone(), Box::new(io::Cursor::new(prefix).chain(stream))))
+        Result::<(_, Box<dyn Read + 'a>)>::Ok((
+            prefix.clone(),
+            Box::new(io::Cursor::new(prefix).chain(stream)),
+        ))
     };
     let (prefix, stream) = peek(Box::new(input), 6)?;
     let Some(method) = Compression::detect(&prefix) else { return Ok(stream) };
     match peek(method.reader(BufReader::new(stream)), 512)? {
         (prefix, _) if Archive::is_tar(&prefix) && Preamble::detect(&prefix).is_err() => {
-            Err(Status::Data.because(format!("{name}: an archive cannot be followed live; give it to -G, or to pmc-view")))
+            Err(Status::Data.because(format!(
+                "{name}: an archive cannot be followed live; give it to -G, or to pmc-view"
+            )))
         }
         (_, stream) => Ok(stream),
     }

@@ -15,7 +15,8 @@ impl Stop {
     pub fn on_signals() -> Result<Self> {
         let stop = Self::default();
         for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
-            signal_hook::flag::register_usize(signal, stop.0.clone(), signal as usize).doing("catch signals")?;
+            signal_hook::flag::register_usize(signal, stop.0.clone(), signal as usize)
+                .doing("catch signals")?;
         }
         // The first only has to cut a wait short. The second turns into an error of the write.
         for signal in [SIGCHLD, SIGXFSZ] {

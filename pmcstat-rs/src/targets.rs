@@ -11,7 +11,8 @@ pub fn find(
     (own, command): (i32, Option<i32>),
     warnings: &mut Warnings,
 ) -> Result<Targets> {
-    let others = processes.iter().filter(|process| process.pid != own && Some(process.pid) != command);
+    let others =
+        processes.iter().filter(|process| process.pid != own && Some(process.pid) != command);
     let mut targets = Targets { command, ..Targets::default() };
     let mut unmatched = Vec::new();
     for target in wanted {
@@ -52,9 +53,11 @@ mod tests {
     use super::*;
 
     fn found(patterns: &[&str]) -> Result<Targets> {
-        let processes = [(2, 1, "nginx"), (3, 2, "worker"), (4, 3, "cgi"), (5, 1, "sshd"), (6, 2, "own")]
-            .map(|(pid, parent, name)| Process { pid, parent, name: name.into() });
-        let wanted: Vec<_> = patterns.iter().map(|text| Target::Name(text.parse().unwrap())).collect();
+        let processes =
+            [(2, 1, "nginx"), (3, 2, "worker"), (4, 3, "cgi"), (5, 1, "sshd"), (6, 2, "own")]
+                .map(|(pid, parent, name)| Process { pid, parent, name: name.into() });
+        let wanted: Vec<_> =
+            patterns.iter().map(|text| Target::Name(text.parse().unwrap())).collect();
         find(&wanted, &processes, (6, None), &mut Warnings::default())
     }
 

@@ -6,6 +6,7 @@ use std::ffi::c_char;
 use std::mem::zeroed;
 
 pub use child::{Child, Usage};
+use zerocopy::IntoBytes;
 
 /// What `uname` prints.
 #[derive(Clone, Debug, Default)]
@@ -26,18 +27,14 @@ pub fn names() -> Names {
         libc::uname(&mut names);
         names
     };
-    let text = |field: &[c_char]| String::from_utf8_lossy(&c_text(field)).into_owned();
+    let text =
+        |field: &[c_char]| String::from_utf8_lossy(crate::until_nul(field.as_bytes())).into_owned();
     Names {
         system: text(&names.sysname),
         host: text(&names.nodename),
         release: text(&names.release),
         machine: text(&names.machine),
     }
-}
-
-/// The bytes of a C string in a field, which it may fill.
-pub(crate) fn c_text(field: &[c_char]) -> Vec<u8> {
-    field.iter().map(|c| c.to_ne_bytes()[0]).take_while(|&byte| byte != 0).collect()
 }
 
 /// The size of this machine's pages.
@@ -73,4 +70,11 @@ pub fn raise_file_limit() {
             libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
         }
     }
+}
+
+/// Sleeps for `timeout`, or less if a signal is caught.
+pub fn sleep_until_signal(timeout: std::time::Duration) {
+    let milliseconds = timeout.as_micros().div_ceil(1000).min(i32::MAX as u128) as i32;
+    // SAFETY: with a count of 0, poll reads no descriptors.
+    unsafe { libc::poll(std::ptr::null_mut(), 0, milliseconds) };
 }

@@ -108,7 +108,7 @@ fn short(bytes: &[u8], at: usize) -> u16 {
 }
 
 fn text(bytes: &[u8], at: usize) -> &[u8] {
-    bytes.get(at..).and_then(|rest| rest.split(|&byte| byte == 0).next()).unwrap_or_default()
+    crate::until_nul(bytes.get(at..).unwrap_or_default())
 }
 
 impl<'a> Record<'a> {

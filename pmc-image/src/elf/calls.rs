@@ -8,6 +8,10 @@ impl ElfFile {
     /// hold them, or for a machine other than x86 and arm64.
     pub fn follows_call(&self, address: ElfAddress) -> Option<bool> {
         let before = self.code_before(address)?;
+        // A file that stands in for another, with only its symbols, has zeros for code.
+        if before.last_chunk() == Some(&[0u8; 8]) {
+            return None;
+        }
         match self.machine() {
             Machine::AMD64 | Machine::I386 => Some(ends_with_x86_call(before)),
             Machine::ARM64 => Some(

@@ -80,7 +80,9 @@ fn origin(page: &mut Page, health: &Health<'_>) {
 
     let system = facts.container.as_ref().and_then(|container| container.system_info());
     let machine = match (&facts.capture, system) {
-        (Some(c), _) => format!("{}: {} {} {}", c.host, c.system, c.release, c.machine),
+        (Some(c), _) => format!("{}: {} {} {}", c.host, c.system, c.release, c.machine)
+            .trim_start_matches(": ")
+            .into(),
         (None, Some(s)) => format!("FreeBSD {}, {}", lossy(s.os_release), lossy(s.cpu_model)),
         _ => facts.cpu_type.name().map_or(format!("CPU type {:#x}", facts.cpu_type.0), Into::into),
     };
@@ -225,7 +227,8 @@ fn image(page: &mut Page, used: &ImageUse, health: &Health<'_>, every_place: boo
     let mut notes = Vec::new();
     for attempt in &attempts {
         let (part, place) = (&attempt.part, &attempt.place);
-        let is_optional = part == "dwp" || part == "debug" && !lacks_debug_file;
+        let is_optional =
+            part == "dwp" || part == "debug" || part == "image" && status == Status::InLog;
         notes.push(match &attempt.outcome {
             Outcome::Used if part == "image" => format!("using {place}"),
             Outcome::Used => format!("using {place} ({part})"),
@@ -233,6 +236,14 @@ fn image(page: &mut Page, used: &ImageUse, health: &Health<'_>, every_place: boo
             _ if every_place || !is_optional && !is_found(part) => format!("not at {place}"),
             _ => continue,
         });
+    }
+    let debug_places =
+        attempts.iter().filter(|a| a.part == "debug" && a.outcome == Outcome::Absent).count();
+    if lacks_debug_file && !every_place && !is_found("debug") && debug_places > 0 {
+        notes.push(format!(
+            "no debug file in {} (-v lists them)",
+            counted(debug_places as u64, "place")
+        ));
     }
     notes.extend(advice::misfit(used, health.recording));
     notes.extend(entry.has_inferred_base.then(|| "its base is inferred from the samples".into()));

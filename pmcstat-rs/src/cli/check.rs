@@ -36,7 +36,9 @@ pub fn check(options: &mut Options, flags: &str) -> Result<()> {
         };
     }
     if given("pPsSR").is_none() {
-        return refuse("give an event (-P, -S, -p or -s), -R or --stat; --help lists the flags".into());
+        return refuse(
+            "give an event (-P, -S, -p or -s), -R or --stat; --help lists the flags".into(),
+        );
     }
     for (some, others) in EXCLUDES {
         if let (Some(flag), Some(other)) = (given(some), given(others)) {

@@ -52,7 +52,8 @@ impl Request {
 
     /// Its toggles as hwpmc's flags.
     pub fn flags(&self) -> PmcFlags {
-        let (toggles, has_chains) = (&self.toggles, self.mode.is_sampling() && !self.toggles.no_call_chains);
+        let (toggles, has_chains) =
+            (&self.toggles, self.mode.is_sampling() && !self.toggles.no_call_chains);
         let flags = [
             (toggles.descendants && !self.mode.is_system(), PmcFlags::DESCENDANTS),
             (toggles.logs_switches && self.logs_counts(), PmcFlags::LOG_CONTEXT_SWITCH),
@@ -64,7 +65,8 @@ impl Request {
     }
 
     pub fn logs_counts(&self) -> bool {
-        self.mode == Mode::ProcessCounting && (self.toggles.logs_exits || self.toggles.logs_switches)
+        self.mode == Mode::ProcessCounting
+            && (self.toggles.logs_exits || self.toggles.logs_switches)
     }
 }
 
@@ -110,7 +112,10 @@ pub struct Analyses {
 impl Analyses {
     /// Whether one is asked for that needs the whole log.
     pub fn has_report(&self) -> bool {
-        self.gprof || [&self.call_graph, &self.call_tree, &self.leaves, &self.frames].iter().any(|f| f.is_some())
+        self.gprof
+            || [&self.call_graph, &self.call_tree, &self.leaves, &self.frames]
+                .iter()
+                .any(|f| f.is_some())
     }
 }
 

@@ -32,7 +32,8 @@ pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Options> {
                 parser.long(&name)?;
             }
             Value(program) => {
-                parser.options.command = [program].into_iter().chain(parser.words.raw_args()?).collect();
+                parser.options.command =
+                    [program].into_iter().chain(parser.words.raw_args()?).collect();
             }
         }
     }
@@ -61,7 +62,8 @@ impl Parser {
         };
         let (name, text) = (format!("-{flag}"), value.to_string_lossy().into_owned());
         let invalid = |wanted: &str| invalid(&name, &text, wanted);
-        let positive = || parse_number(&text).filter(|&n| n > 0).ok_or_else(|| invalid("a positive number"));
+        let positive =
+            || parse_number(&text).filter(|&n| n > 0).ok_or_else(|| invalid("a positive number"));
         let seconds = || seconds(&text).ok_or_else(|| invalid("a positive number of seconds"));
         let options = &mut self.options;
         let (toggles, analyses) = (&mut options.toggles, &mut options.analyses);
@@ -77,7 +79,9 @@ impl Parser {
                 options.requests.push(Request { spec, mode, toggles, is_optional: false });
             }
             'c' if text == "*" => toggles.cpus = None,
-            'c' => toggles.cpus = Some(cpu_list(&text).ok_or_else(|| invalid("CPUs such as 0,2,4-7"))?),
+            'c' => {
+                toggles.cpus = Some(cpu_list(&text).ok_or_else(|| invalid("CPUs such as 0,2,4-7"))?)
+            }
             'n' => toggles.period = Some(positive()?),
             'C' => toggles.cumulative ^= true,
             'd' => toggles.descendants ^= true,
@@ -85,7 +89,9 @@ impl Parser {
             'W' => toggles.logs_switches ^= true,
             'N' => toggles.no_call_chains ^= true,
             'U' => toggles.user_call_chains ^= true,
-            't' => options.targets.push(target(&text).ok_or_else(|| invalid("a process id or a regular expression"))?),
+            't' => options.targets.push(
+                target(&text).ok_or_else(|| invalid("a process id or a regular expression"))?,
+            ),
             'l' => options.duration = Some(seconds()?),
             'w' => options.interval = Some(seconds()?),
             'O' => options.log_to = Some(value),
@@ -96,7 +102,9 @@ impl Parser {
             'm' => analyses.leaves = Some(value.into()),
             'a' => analyses.frames = Some(value.into()),
             'g' => analyses.gprof = true,
-            'D' if !std::path::Path::new(&value).is_dir() => return Err(invalid("a folder that exists")),
+            'D' if !std::path::Path::new(&value).is_dir() => {
+                return Err(invalid("a folder that exists"));
+            }
             'D' => analyses.gprof_dir = Some(value.into()),
             'e' => analyses.wide_counters = true,
             'M' => analyses.image_map = Some(value.into()),
@@ -105,14 +113,18 @@ impl Parser {
                 return Err(Status::Usage.because("-f must follow -G, -F, -g, -m, -a or -T"));
             }
             'f' => match text.split_once('=').map(|(key, value)| (key, value.parse::<f64>())) {
-                Some(("threshold", Ok(percent @ 0.0..=100.0))) => analyses.threshold = Some(percent),
+                Some(("threshold", Ok(percent @ 0.0..=100.0))) => {
+                    analyses.threshold = Some(percent)
+                }
                 Some(("skiplink", Ok(choice @ (0.0 | 1.0)))) => analyses.skip_links = choice == 1.0,
                 _ => return Err(invalid("threshold=PERCENT or skiplink=0|1")),
             },
             'z' => analyses.depth = Some(positive()? as usize),
             'A' => analyses.by_address = true,
             'I' => analyses.by_offset = true,
-            'i' => analyses.thread = Some(positive()?.try_into().map_err(|_| invalid("a thread id"))?),
+            'i' => {
+                analyses.thread = Some(positive()?.try_into().map_err(|_| invalid("a thread id"))?)
+            }
             'r' => analyses.root = Some(value.into()),
             'k' => analyses.kernel_dir = Some(value.into()),
             'q' => options.verbosity = 0,
@@ -137,7 +149,10 @@ impl Parser {
                 let frequency = text.parse().ok().filter(|&frequency| frequency > 0);
                 options.frequency = Some(frequency.ok_or_else(|| invalid("a positive number"))?);
             }
-            "buffer-size" => options.buffer_size = Some(size(&text).ok_or_else(|| invalid("a size from 4k to 1024m"))?),
+            "buffer-size" => {
+                options.buffer_size =
+                    Some(size(&text).ok_or_else(|| invalid("a size from 4k to 1024m"))?)
+            }
             "format" if text != "text" && text != "json" => return Err(invalid("text or json")),
             "format" => options.json = text == "json",
             "json" => options.json = true,
@@ -174,13 +189,16 @@ fn size(text: &str) -> Option<u64> {
 fn target(text: &str) -> Option<Target> {
     match text.parse() {
         Ok(pid) => (pid > 0).then_some(Target::Pid(pid)),
-        Err(_) => regex::bytes::Regex::new(text).ok().filter(|_| !text.is_empty()).map(Target::Name),
+        Err(_) => {
+            regex::bytes::Regex::new(text).ok().filter(|_| !text.is_empty()).map(Target::Name)
+        }
     }
 }
 
 /// Numbers and ranges between commas or blanks, as `-c` and Linux's sysfs have them.
 pub fn cpu_list(text: &str) -> Option<Vec<u32>> {
-    let number = |text: &str| parse_number(text).filter(|&cpu| cpu <= MAX_CPU).map(|cpu| cpu as u32);
+    let number =
+        |text: &str| parse_number(text).filter(|&cpu| cpu <= MAX_CPU).map(|cpu| cpu as u32);
     let mut cpus = Vec::new();
     for item in text.split([',', ' ', '\t', '\n']).filter(|item| !item.is_empty()) {
         let (first, last) = item.split_once('-').unwrap_or((item, item));
@@ -203,8 +221,12 @@ mod tests {
     fn toggles_apply_to_later_events_only() {
         let options = options("-P a -dn 0x10 -P b -d -N -Pc -O log program -d x");
         let toggles = options.requests.iter().map(|request| &request.toggles);
-        let toggles: Vec<_> = toggles.map(|t| (t.descendants, t.period, t.no_call_chains)).collect();
-        assert_eq!(toggles, [(false, None, false), (true, Some(16), false), (false, Some(16), true)]);
+        let toggles: Vec<_> =
+            toggles.map(|t| (t.descendants, t.period, t.no_call_chains)).collect();
+        assert_eq!(
+            toggles,
+            [(false, None, false), (true, Some(16), false), (false, Some(16), true)]
+        );
         assert_eq!(options.command, ["program", "-d", "x"]);
         assert_eq!(options.warnings, [""; 0]);
     }

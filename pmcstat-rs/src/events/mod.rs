@@ -27,18 +27,23 @@ impl Spec {
         let name = words.peek().ok_or_else(|| Status::Usage.because("an event's name is empty"))?;
         let mut spec = Self { name: (*name).into(), ..Self::default() };
         if !spec.name.starts_with("event=") {
-            let digits = words.next().and_then(|name| name.strip_prefix('r').or(name.strip_prefix("0x")));
-            spec.raw = digits.and_then(|hex| u64::from_str_radix(hex.trim_start_matches("0x"), 16).ok());
+            let digits =
+                words.next().and_then(|name| name.strip_prefix('r').or(name.strip_prefix("0x")));
+            spec.raw =
+                digits.and_then(|hex| u64::from_str_radix(hex.trim_start_matches("0x"), 16).ok());
         }
         for word in words {
-            let (key, value) = word.split_once('=').map_or((word, None), |(k, v)| (k, parse_number(v)));
+            let (key, value) =
+                word.split_once('=').map_or((word, None), |(k, v)| (k, parse_number(v)));
             match (&*key.to_ascii_lowercase(), value, spec.raw) {
                 ("usr" | "user", None, _) if key == word => spec.user = true,
                 ("os" | "kernel", None, _) if key == word => spec.kernel = true,
                 ("edge", None | Some(1), _) => spec.edge = true,
                 ("inv", None | Some(1), _) => spec.invert = true,
                 ("cmask", Some(mask @ ..=255), _) => spec.counter_mask = mask as u8,
-                ("event", Some(event @ ..=0xffff), None) if word == spec.name => spec.raw = Some(raw_code(event)),
+                ("event", Some(event @ ..=0xffff), None) if word == spec.name => {
+                    spec.raw = Some(raw_code(event))
+                }
                 ("umask", Some(mask @ ..=255), Some(code)) => spec.raw = Some(code | mask << 8),
                 _ => {
                     return Err(Status::Usage.because(format!(
@@ -61,7 +66,9 @@ impl Spec {
     }
 
     pub fn x86_qualifier_bits(&self) -> u64 {
-        u64::from(self.edge) << 18 | u64::from(self.invert) << 23 | u64::from(self.counter_mask) << 24
+        u64::from(self.edge) << 18
+            | u64::from(self.invert) << 23
+            | u64::from(self.counter_mask) << 24
     }
 
     pub fn refuse(&self, reason: impl std::fmt::Display) -> Failure {
@@ -72,22 +79,32 @@ impl Spec {
     pub fn unknown(&self, known: &[Listed]) -> Failure {
         let wanted = self.name.to_ascii_lowercase();
         let aliases = COMMON.iter().flat_map(Common::names);
-        let names = known.iter().map(|event| &*event.name).chain(aliases.map(|name| -> &str { name }));
-        let likeness = |name: &str| strsim::normalized_damerau_levenshtein(&wanted, &name.to_ascii_lowercase());
-        let mut close: Vec<_> = names.map(|name| (likeness(name), name)).filter(|c| c.0 >= 0.6).collect();
+        let names =
+            known.iter().map(|event| &*event.name).chain(aliases.map(|name| -> &str { name }));
+        let likeness = |name: &str| {
+            strsim::normalized_damerau_levenshtein(&wanted, &name.to_ascii_lowercase())
+        };
+        let mut close: Vec<_> =
+            names.map(|name| (likeness(name), name)).filter(|c| c.0 >= 0.6).collect();
         close.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
         close.dedup();
         let close: Vec<_> = close.iter().take(3).map(|candidate| candidate.1).collect();
         match close.is_empty() {
             true => self.refuse("there is no such event; -L lists them"),
-            false => self.refuse(format!("there is no such event; did you mean {}?", close.join(", "))),
+            false => {
+                self.refuse(format!("there is no such event; did you mean {}?", close.join(", ")))
+            }
         }
     }
 }
 
 /// x86 keeps the high bits of an event's number apart from the low ones.
 fn raw_code(event: u64) -> u64 {
-    if cfg!(any(target_arch = "x86", target_arch = "x86_64")) { event & 0xff | event >> 8 << 32 } else { event }
+    if cfg!(any(target_arch = "x86", target_arch = "x86_64")) {
+        event & 0xff | event >> 8 << 32
+    } else {
+        event
+    }
 }
 
 /// An event for `-L` and `-u`.

@@ -21,7 +21,8 @@ use crate::log::{Extent, Files, Journal, Lookup, NameSource, Opened, Proof};
 
 const ANONYMOUS: &[u8] = b"[anon]";
 const VDSO: &[u8] = b"[vdso]";
-const ANONYMOUS_PREFIXES: [&[u8]; 7] = [b"//anon", b"[anon", b"[heap", b"[stack", b"/dev/zero", b"/anon_hugepage", b"/SYSV"];
+const ANONYMOUS_PREFIXES: [&[u8]; 7] =
+    [b"//anon", b"[anon", b"[heap", b"[stack", b"/dev/zero", b"/anon_hugepage", b"/SYSV"];
 /// Keeps a record with a path within what FreeBSD's reader takes.
 const MAX_PATH: usize = 980;
 const MAX_PERF_MAP: u64 = 1 << 30;
@@ -42,7 +43,10 @@ impl Mapped {
 
     pub fn log(&self, time: u64, pid: i32, journal: &mut Journal) {
         let shift = os::page_size().ilog2() as u8;
-        journal.record(time, Body::MapIn(MapIn::new(pid, shift, self.extent.start, self.short_path())));
+        journal.record(
+            time,
+            Body::MapIn(MapIn::new(pid, shift, self.extent.start, self.short_path())),
+        );
         journal.mapping(time, pid, self.id, self.extent);
     }
 }
@@ -59,12 +63,14 @@ impl UserCode {
     /// Logs the image of `mapping` if it is new.
     pub fn image(&mut self, time: u64, mapping: &Mmap<'_>, journal: &mut Journal) -> Mapped {
         let &Mmap { pid, start, length, file_offset, path, .. } = mapping;
-        let is_anonymous = path.is_empty() || ANONYMOUS_PREFIXES.iter().any(|prefix| path.starts_with(prefix));
+        let is_anonymous =
+            path.is_empty() || ANONYMOUS_PREFIXES.iter().any(|prefix| path.starts_with(prefix));
         let opened = match path {
             _ if is_anonymous => None,
             VDSO => Some(self.vdso(time, mapping, journal)),
             // Memory files hold whole libraries, and JIT code too.
-            _ => Some(self.file(time, mapping, journal)).filter(|o| o.file.is_some() || !path.starts_with(b"/memfd:")),
+            _ => Some(self.file(time, mapping, journal))
+                .filter(|o| o.file.is_some() || !path.starts_with(b"/memfd:")),
         };
         let Some(Opened { id, path, file, .. }) = opened else {
             let id = *self.anonymous.entry(pid).or_insert_with(|| {
@@ -72,12 +78,19 @@ impl UserCode {
                 (info.kind, info.path, info.pid) = (ImageKind::Anonymous, ANONYMOUS.into(), pid);
                 journal.image(time, info, PerfMap::new(pid).map(|map| Box::new(map) as _))
             });
-            let extent = Extent { start, length, file_offset: 0, elf_address: Some(ElfAddress(start)) };
+            let extent =
+                Extent { start, length, file_offset: 0, elf_address: Some(ElfAddress(start)) };
             return Mapped { id, path: ANONYMOUS.into(), extent, is_anonymous: true };
         };
         let file_offset = if *path == *VDSO { 0 } else { file_offset };
-        let elf_address = file.and_then(|file| file.address_of_mapping(FileOffset(file_offset), length));
-        Mapped { id, path, extent: Extent { start, length, file_offset, elf_address }, is_anonymous: false }
+        let elf_address =
+            file.and_then(|file| file.address_of_mapping(FileOffset(file_offset), length));
+        Mapped {
+            id,
+            path,
+            extent: Extent { start, length, file_offset, elf_address },
+            is_anonymous: false,
+        }
     }
 
     /// Notes that the address space of `pid` has ended.
@@ -96,7 +109,8 @@ impl UserCode {
         // program. The third sees the process's own mounts.
         let routes = || match path.strip_prefix(b"/").map(OsStr::from_bytes) {
             Some(relative) => vec![
-                format!("/proc/{pid}/map_files/{start:x}-{:x}", start.saturating_add(length)).into(),
+                format!("/proc/{pid}/map_files/{start:x}-{:x}", start.saturating_add(length))
+                    .into(),
                 format!("/proc/{pid}/exe").into(),
                 PathBuf::from(format!("/proc/{pid}/root")).join(relative),
                 PathBuf::from("/").join(relative),
@@ -117,10 +131,16 @@ impl UserCode {
             let memory = File::open(format!("/proc/{}/mem", mapping.pid)).ok()?;
             memory.read_exact_at(&mut bytes, mapping.start).ok().map(|()| bytes)
         };
-        let bytes = if is_narrow { of_target() } else { ElfFile::own_vdso().map(|file| file.bytes().to_vec()) };
+        let bytes = if is_narrow {
+            of_target()
+        } else {
+            ElfFile::own_vdso().map(|file| file.bytes().to_vec())
+        };
         match (bytes, &known) {
             (None, Some(known)) => known.clone(),
-            (bytes, _) => known.insert(self.files.add_in_memory(VDSO, bytes.unwrap_or_default(), (journal, time))).clone(),
+            (bytes, _) => known
+                .insert(self.files.add_in_memory(VDSO, bytes.unwrap_or_default(), (journal, time)))
+                .clone(),
         }
     }
 }
@@ -137,7 +157,8 @@ struct PerfMap {
 
 impl PerfMap {
     fn new(pid: i32) -> Option<Self> {
-        let open = |path: &str| File::options().read(true).custom_flags(libc::O_DIRECTORY).open(path);
+        let open =
+            |path: &str| File::options().read(true).custom_flags(libc::O_DIRECTORY).open(path);
         Some(Self {
             folder: open(&format!("/proc/{pid}/root/tmp")).or_else(|_| open("/tmp")).ok()?,
             name: format!("perf-{}.map", procfs::own_pid(pid).unwrap_or(pid)),
@@ -149,18 +170,26 @@ impl PerfMap {
     /// Anyone can put a file or a link in `/tmp`, so only the process's user's or ours is read.
     fn read(&self) -> Option<Vec<u8>> {
         let path = format!("/proc/self/fd/{}/{}", self.folder.as_raw_fd(), self.name);
-        let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok()?;
+        let file = File::options()
+            .read(true)
+            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
+            .open(path)
+            .ok()?;
         let metadata = file.metadata().ok()?;
-        let is_trusted = [self.owner, Some(os::user_id())].contains(&Some(metadata.uid())) && metadata.nlink() == 1;
+        let is_trusted = [self.owner, Some(os::user_id())].contains(&Some(metadata.uid()))
+            && metadata.nlink() == 1;
         let mut text = Vec::new();
-        (metadata.is_file() && is_trusted).then(|| file.take(MAX_PERF_MAP).read_to_end(&mut text))?.ok()?;
+        (metadata.is_file() && is_trusted)
+            .then(|| file.take(MAX_PERF_MAP).read_to_end(&mut text))?
+            .ok()?;
         Some(text)
     }
 }
 
 impl NameSource for PerfMap {
     fn open(&mut self, is_last: bool) -> Option<Lookup<'_>> {
-        self.table = FunctionTable::from_perf_map(&is_last.then(|| self.read())?.unwrap_or_default());
+        self.table =
+            FunctionTable::from_perf_map(&is_last.then(|| self.read())?.unwrap_or_default());
         Some(Box::new(|address| self.table.find(address).0))
     }
 }

@@ -13,7 +13,8 @@ const RAW: u32 = 4;
 const IS_X86: bool = cfg!(any(target_arch = "x86", target_arch = "x86_64"));
 
 /// hwpmc's timers, and the nanoseconds between their ticks on a default FreeBSD.
-const TIMERS: [(&str, u64); 3] = [("CLOCK.HARD", 1_000_000), ("CLOCK.STAT", 7_874_016), ("CLOCK.PROF", 123_031)];
+const TIMERS: [(&str, u64); 3] =
+    [("CLOCK.HARD", 1_000_000), ("CLOCK.STAT", 7_874_016), ("CLOCK.PROF", 123_031)];
 const ONLY_ON_FREEBSD: [&str; 3] = ["PAGE_FAULT.READ", "PAGE_FAULT.WRITE", "LOCK.FAILED"];
 
 pub fn list() -> Vec<Listed> {
@@ -36,10 +37,12 @@ pub fn tick(spec: &Spec) -> Option<u64> {
 pub fn source(spec: &Spec) -> Result<Source> {
     let raw = |code| Source { kind: RAW, config: [code | spec.x86_qualifier_bits(), 0, 0] };
     let source = if let Some(event) = spec.common() {
-        let is_amd = || fs::read_to_string("/proc/cpuinfo").is_ok_and(|text| text.contains("AuthenticAMD"));
+        let is_amd =
+            || fs::read_to_string("/proc/cpuinfo").is_ok_and(|text| text.contains("AuthenticAMD"));
         let (kind, config) = event.linux.ok_or_else(|| spec.refuse("Linux has no such event"))?;
         // The generic events take no qualifiers, so the processor's own code is needed for those.
-        let code = (IS_X86 && spec.shapes_counting()).then(|| if is_amd() { event.amd } else { event.intel });
+        let code = (IS_X86 && spec.shapes_counting())
+            .then(|| if is_amd() { event.amd } else { event.intel });
         code.flatten().map_or(Source { kind, config: [config, 0, 0] }, raw)
     } else if tick(spec).is_some() {
         Source::CPU_CLOCK
@@ -69,7 +72,10 @@ fn in_sysfs(devices: &Path) -> Vec<(String, PathBuf)> {
             let name = event.file_name().to_string_lossy().into_owned();
             // Files such as NAME.scale describe an event.
             if !name.contains('.') {
-                events.push((if is_core { name } else { format!("{pmu_name}/{name}/") }, event.path()));
+                events.push((
+                    if is_core { name } else { format!("{pmu_name}/{name}/") },
+                    event.path(),
+                ));
             }
         }
     }
@@ -79,12 +85,16 @@ fn in_sysfs(devices: &Path) -> Vec<(String, PathBuf)> {
 
 fn from_sysfs(devices: &Path, spec: &Spec) -> Option<Result<Source>> {
     let events = in_sysfs(devices);
-    let is_named = |name: &str| is_same_name(name.trim_end_matches('/'), spec.name.trim_end_matches('/'));
-    let by_last_part = || events.iter().find(|event| event.0.split('/').nth(1).is_some_and(is_named));
+    let is_named =
+        |name: &str| is_same_name(name.trim_end_matches('/'), spec.name.trim_end_matches('/'));
+    let by_last_part =
+        || events.iter().find(|event| event.0.split('/').nth(1).is_some_and(is_named));
     let (_, file) = events.iter().find(|event| is_named(&event.0)).or_else(by_last_part)?;
     let pmu = file.parent()?.parent()?;
     let mut terms = fs::read_to_string(file).ok()?.trim().to_owned();
-    for (term, value) in [("edge", spec.edge.into()), ("inv", spec.invert.into()), ("cmask", spec.counter_mask)] {
+    for (term, value) in
+        [("edge", spec.edge.into()), ("inv", spec.invert.into()), ("cmask", spec.counter_mask)]
+    {
         if value != 0 {
             terms += &format!(",{term}={value}");
         }
@@ -98,11 +108,15 @@ fn from_sysfs(devices: &Path, spec: &Spec) -> Option<Result<Source>> {
 /// Spreads the value of `NAME=VALUE` over the bits that `format/NAME` lists, as in `config:0-7,32-35`.
 fn set_term(source: &mut Source, pmu: &Path, term: &str) -> Option<()> {
     let (name, value) = term.split_once('=').unwrap_or((term, "1"));
-    let format = fs::read_to_string(pmu.join("format").join(name)).unwrap_or_else(|_| format!("{name}:0-63"));
+    let format = fs::read_to_string(pmu.join("format").join(name))
+        .unwrap_or_else(|_| format!("{name}:0-63"));
     let (word, bits) = format.trim().split_once(':')?;
-    let word = &mut source.config[["config", "config1", "config2"].iter().position(|name| *name == word)?];
+    let word = &mut source.config
+        [["config", "config1", "config2"].iter().position(|name| *name == word)?];
     let value = parse_number(value)?;
-    for (index, bit) in crate::cli::cpu_list(bits)?.into_iter().take_while(|&bit| bit < 64).enumerate() {
+    for (index, bit) in
+        crate::cli::cpu_list(bits)?.into_iter().take_while(|&bit| bit < 64).enumerate()
+    {
         *word = *word & !(1 << bit) | (value >> index & 1) << bit;
     }
     Some(())
@@ -128,7 +142,10 @@ mod tests {
             fs::write(path, text).unwrap();
         }
         let find = |text| from_sysfs(devices.path(), &Spec::parse(text).unwrap()).unwrap();
-        assert_eq!(find("MEM_LOADS,cmask=2").unwrap(), Source { kind: 4, config: [0x1_0200_00cd, 3, 0] });
+        assert_eq!(
+            find("MEM_LOADS,cmask=2").unwrap(),
+            Source { kind: 4, config: [0x1_0200_00cd, 3, 0] }
+        );
         assert!(find("mem-loads,edge").unwrap_err().message.contains("does not take edge"));
         assert_eq!(in_sysfs(devices.path()).len(), 1);
     }

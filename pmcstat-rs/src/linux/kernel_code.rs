@@ -34,15 +34,25 @@ pub struct KernelCode {
 impl KernelCode {
     pub fn new(with_symbols: bool, warnings: &mut Warnings) -> Self {
         // The file is slow to make, but this symbol is among its first.
-        let lines = File::open(KALLSYMS).into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
+        let lines =
+            File::open(KALLSYMS).into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
         let start = lines.map_while(Result::ok).find_map(|line| {
-            parse_line(&line).filter(|symbol| symbol.name == ORIGIN.as_bytes()).map(|symbol| symbol.address)
+            parse_line(&line)
+                .filter(|symbol| symbol.name == ORIGIN.as_bytes())
+                .map(|symbol| symbol.address)
         });
         let start = start.filter(|&address| address != 0);
         if start.is_none() {
-            warnings.add("kernel frames will have no names; run as root, or `sysctl kernel.kptr_restrict=0`");
+            warnings.add(
+                "kernel frames will have no names; run as root, or `sysctl kernel.kptr_restrict=0`",
+            );
         }
-        Self { start, with_symbols: with_symbols && start.is_some(), modules: BTreeMap::new(), last_check: 0 }
+        Self {
+            start,
+            with_symbols: with_symbols && start.is_some(),
+            modules: BTreeMap::new(),
+            last_check: 0,
+        }
     }
 
     pub fn log_start(&mut self, time: u64, journal: &mut Journal) {
@@ -50,7 +60,8 @@ impl KernelCode {
         let start = self.start.unwrap_or(1 << (usize::BITS - 1));
         let mut info = kernel_image(b"[kernel]");
         if self.start.is_some() {
-            (info.build_id, info.origin_symbol) = (running_build_id().unwrap_or_default(), ORIGIN.into());
+            (info.build_id, info.origin_symbol) =
+                (running_build_id().unwrap_or_default(), ORIGIN.into());
         }
         let names = tables.clone().map(|tables| Kallsyms { tables, module: Vec::new(), start });
         log_image(time, info, start..u64::MAX, names.map(|names| Box::new(names) as _), journal);
@@ -64,40 +75,74 @@ impl KernelCode {
             return;
         }
         let modules = modules();
-        let is_new = |(name, range): (&String, &Range<u64>)| self.modules.get(name).is_none_or(|old| old.start != range.start);
+        let is_new = |(name, range): (&String, &Range<u64>)| {
+            self.modules.get(name).is_none_or(|old| old.start != range.start)
+        };
         let tables = modules.iter().any(is_new).then(|| self.read_in_background()).flatten();
         self.log_modules(modules, tables, journal);
         self.last_check = now;
     }
 
     /// Changes are dated to the last check, as they may have come right after it.
-    fn log_modules(&mut self, modules: BTreeMap<String, Range<u64>>, tables: Option<Arc<OnceLock<Tables>>>, journal: &mut Journal) {
+    fn log_modules(
+        &mut self,
+        modules: BTreeMap<String, Range<u64>>,
+        tables: Option<Arc<OnceLock<Tables>>>,
+        journal: &mut Journal,
+    ) {
         let (time, old) = (self.last_check, std::mem::replace(&mut self.modules, modules));
-        let is_in = |all: &BTreeMap<String, Range<u64>>, name: &str, start| all.get(name).is_some_and(|r| r.start == start);
-        for (_, range) in old.iter().filter(|(name, range)| !is_in(&self.modules, name, range.start)) {
+        let is_in = |all: &BTreeMap<String, Range<u64>>, name: &str, start| {
+            all.get(name).is_some_and(|r| r.start == start)
+        };
+        for (_, range) in
+            old.iter().filter(|(name, range)| !is_in(&self.modules, name, range.start))
+        {
             journal.record(time, Body::MapOut(MapOut::new(KERNEL_PID, range.start, range.end)));
         }
-        for (name, range) in self.modules.iter().filter(|(name, range)| !is_in(&old, name, range.start)) {
-            let names = tables.clone().map(|tables| Kallsyms { tables, module: name.as_bytes().into(), start: range.start });
+        for (name, range) in
+            self.modules.iter().filter(|(name, range)| !is_in(&old, name, range.start))
+        {
+            let names = tables.clone().map(|tables| Kallsyms {
+                tables,
+                module: name.as_bytes().into(),
+                start: range.start,
+            });
             let info = kernel_image(format!("[{name}]").as_bytes());
             log_image(time, info, range.clone(), names.map(|names| Box::new(names) as _), journal);
         }
     }
 
     /// Logs a BPF program or trampoline that came or went.
-    pub fn log_generated(&self, time: u64, range: Range<u64>, name: &[u8], is_gone: bool, journal: &mut Journal) {
+    pub fn log_generated(
+        &self,
+        time: u64,
+        range: Range<u64>,
+        name: &[u8],
+        is_gone: bool,
+        journal: &mut Journal,
+    ) {
         if is_gone {
-            return journal.record(time, Body::MapOut(MapOut::new(KERNEL_PID, range.start, range.end)));
+            return journal
+                .record(time, Body::MapOut(MapOut::new(KERNEL_PID, range.start, range.end)));
         }
-        let table = FunctionTable::from_iter([Function::new(ElfAddress(0), range.end - range.start, name)]);
-        log_image(time, kernel_image(b"[bpf]"), range, self.with_symbols.then(|| Box::new(table) as _), journal);
+        let table =
+            FunctionTable::from_iter([Function::new(ElfAddress(0), range.end - range.start, name)]);
+        log_image(
+            time,
+            kernel_image(b"[bpf]"),
+            range,
+            self.with_symbols.then(|| Box::new(table) as _),
+            journal,
+        );
     }
 
     /// Reading kallsyms takes the kernel a while, which the command need not wait for.
     fn read_in_background(&self) -> Option<Arc<OnceLock<Tables>>> {
         let tables = self.with_symbols.then(|| Arc::new(OnceLock::new()))?;
         let shared = tables.clone();
-        std::thread::spawn(move || shared.set(parse_tables(&fs::read(KALLSYMS).unwrap_or_default())));
+        std::thread::spawn(move || {
+            shared.set(parse_tables(&fs::read(KALLSYMS).unwrap_or_default()))
+        });
         Some(tables)
     }
 }
@@ -109,11 +154,22 @@ fn kernel_image(name: &[u8]) -> ImageInfo {
 }
 
 /// These images' addresses count from the start of `range`.
-fn log_image(time: u64, info: ImageInfo, range: Range<u64>, names: Option<Box<dyn NameSource>>, journal: &mut Journal) {
+fn log_image(
+    time: u64,
+    info: ImageInfo,
+    range: Range<u64>,
+    names: Option<Box<dyn NameSource>>,
+    journal: &mut Journal,
+) {
     let shift = kmod_shim::os::page_size().ilog2() as u8;
     journal.record(time, Body::MapIn(MapIn::new(KERNEL_PID, shift, range.start, &info.path)));
     let id = journal.image(time, info, names);
-    let extent = Extent { start: range.start, length: range.end - range.start, file_offset: 0, elf_address: Some(ElfAddress(0)) };
+    let extent = Extent {
+        start: range.start,
+        length: range.end - range.start,
+        file_offset: 0,
+        elf_address: Some(ElfAddress(0)),
+    };
     journal.mapping(time, KERNEL_PID, id, extent);
 }
 
@@ -129,13 +185,19 @@ fn modules() -> BTreeMap<String, Range<u64>> {
     let list = fs::read_to_string("/proc/modules").unwrap_or_default();
     let parse = |line: &str| {
         let fields: Vec<_> = line.split(' ').collect();
-        let start = u64::from_str_radix(fields.get(5)?.strip_prefix("0x")?, 16).ok().filter(|&start| start != 0)?;
+        let start = u64::from_str_radix(fields.get(5)?.strip_prefix("0x")?, 16)
+            .ok()
+            .filter(|&start| start != 0)?;
         Some((start, start.checked_add(fields[1].parse().ok()?)?, fields[0].to_owned()))
     };
     let mut modules: Vec<_> = list.lines().filter_map(parse).collect();
     modules.sort();
     let limits: Vec<_> = modules.iter().skip(1).map(|next| next.0).chain([u64::MAX]).collect();
-    modules.into_iter().zip(limits).map(|((start, end, name), limit)| (name, start..end.min(limit))).collect()
+    modules
+        .into_iter()
+        .zip(limits)
+        .map(|((start, end, name), limit)| (name, start..end.min(limit)))
+        .collect()
 }
 
 struct Line<'a> {
@@ -153,7 +215,10 @@ fn parse_line(line: &[u8]) -> Option<Line<'_>> {
         address: u64::from_str_radix(str::from_utf8(address).ok()?, 16).ok()?,
         kind: rest[1],
         name: names.next()?,
-        module: names.next().and_then(|tag| tag.strip_prefix(b"[")?.strip_suffix(b"]")).unwrap_or_default(),
+        module: names
+            .next()
+            .and_then(|tag| tag.strip_prefix(b"[")?.strip_suffix(b"]"))
+            .unwrap_or_default(),
     })
 }
 
@@ -165,7 +230,9 @@ fn parse_tables(text: &[u8]) -> Tables {
     while let Some(aliases) = runs.next() {
         let size = runs.peek().map_or(u64::MAX, |next| next[0].address - aliases[0].address);
         let is_function = |line: &&Line<'_>| {
-            b"tTwW".contains(&line.kind) && !line.name.ends_with(b"text_end") && !matches!(line.name, b"_etext" | b"_einittext")
+            b"tTwW".contains(&line.kind)
+                && !line.name.ends_with(b"text_end")
+                && !matches!(line.name, b"_etext" | b"_einittext")
         };
         let rank = |line: &&Line<'_>| {
             let underscores = line.name.iter().take_while(|&&byte| byte == b'_').count();
@@ -173,12 +240,23 @@ fn parse_tables(text: &[u8]) -> Tables {
         };
         if let Some(line) = aliases.iter().filter(is_function).min_by_key(rank) {
             // Generated code such as BPF lies in no module's range, and so in the kernel's.
-            let module = if line.module == b"bpf" || line.module.starts_with(b"__builtin") { b"" } else { line.module };
+            let module = if line.module == b"bpf" || line.module.starts_with(b"__builtin") {
+                b""
+            } else {
+                line.module
+            };
             let size = if size > MAX_FUNCTION_SIZE { kmod_shim::os::page_size() } else { size };
-            functions.entry(module).or_default().push(Function::new(ElfAddress(line.address), size, line.name));
+            functions.entry(module).or_default().push(Function::new(
+                ElfAddress(line.address),
+                size,
+                line.name,
+            ));
         }
     }
-    functions.into_iter().map(|(module, functions)| (module.to_vec(), functions.into_iter().collect())).collect()
+    functions
+        .into_iter()
+        .map(|(module, functions)| (module.to_vec(), functions.into_iter().collect()))
+        .collect()
 }
 
 struct Kallsyms {
@@ -193,7 +271,11 @@ impl NameSource for Kallsyms {
         let (table, start) = (tables.get(&self.module), self.start);
         Some(Box::new(move |offset| {
             let function = table?.find(ElfAddress(offset.0.wrapping_add(start))).0?;
-            Some(Function::new(ElfAddress(function.start.0.checked_sub(start)?), function.size, function.name))
+            Some(Function::new(
+                ElfAddress(function.start.0.checked_sub(start)?),
+                function.size,
+                function.name,
+            ))
         }))
     }
 }
@@ -214,7 +296,9 @@ mod tests {
             b"1000 T _stext\n1000 T start\n1040 t helper\n1080 T _etext\n2000 D data\n\
               9040 t later\t[nf]\n9000 t filter\t[nf]\n9100 d table\t[nf]\n",
         );
-        let name = |module: &[u8], address| tables[module].find(ElfAddress(address)).0.map(|f| f.name.to_vec());
+        let name = |module: &[u8], address| {
+            tables[module].find(ElfAddress(address)).0.map(|f| f.name.to_vec())
+        };
         assert_eq!(name(b"", 0x103f).unwrap(), b"start");
         assert_eq!(name(b"", 0x107f).unwrap(), b"helper");
         assert_eq!(name(b"nf", 0x9001).unwrap(), b"filter");

@@ -25,7 +25,12 @@ impl Kernel for Linux {
         procfs::pids().into_iter().filter_map(procfs::process).collect()
     }
 
-    fn open(&self, options: &Options, targets: &Targets, warnings: &mut Warnings) -> Result<Box<dyn Counters>> {
+    fn open(
+        &self,
+        options: &Options,
+        targets: &Targets,
+        warnings: &mut Warnings,
+    ) -> Result<Box<dyn Counters>> {
         kmod_shim::os::raise_file_limit();
         Ok(Box::new(counters::PerfCounters::open(options, targets, warnings)?))
     }

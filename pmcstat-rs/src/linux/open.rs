@@ -35,17 +35,29 @@ pub struct Plan {
 }
 
 /// A site for each of `cpus` and each thread of the targets.
-pub fn task_sites(pids: impl Iterator<Item = i32>, targets: &Targets, cpus: &[Option<u32>]) -> Vec<Site> {
+pub fn task_sites(
+    pids: impl Iterator<Item = i32>,
+    targets: &Targets,
+    cpus: &[Option<u32>],
+) -> Vec<Site> {
     let running = pids.flat_map(|pid| procfs::threads(pid).into_iter().map(move |tid| (pid, tid)));
     let tasks = targets.command.map(|pid| (pid, pid)).into_iter().chain(running);
     let sites = |task: (i32, i32)| {
-        cpus.iter().map(move |&cpu| Site { task: Some(task), cpu, is_held: Some(task.0) == targets.command })
+        cpus.iter().map(move |&cpu| Site {
+            task: Some(task),
+            cpu,
+            is_held: Some(task.0) == targets.command,
+        })
     };
     tasks.flat_map(sites).collect()
 }
 
 /// Opens a counter. `None` if its thread has exited meanwhile.
-pub fn open_at(settings: &Settings, site: Site, leader: Option<&Counter>) -> io::Result<Option<Counter>> {
+pub fn open_at(
+    settings: &Settings,
+    site: Site,
+    leader: Option<&Counter>,
+) -> io::Result<Option<Counter>> {
     let mut settings = settings.clone();
     settings.start_at_exec = site.is_held;
     match Counter::open(&settings, site.task.map(|(_, tid)| tid), site.cpu, leader) {
@@ -58,16 +70,23 @@ pub fn open_at(settings: &Settings, site: Site, leader: Option<&Counter>) -> io:
 pub fn is_old_kernel() -> bool {
     let mut settings = Settings::default();
     (settings.source, settings.exclude_kernel) = (Source::NOTHING, true);
-    Counter::open(&settings, Some(0), None, None).is_err_and(|error| error.raw_os_error() == Some(libc::EINVAL))
+    Counter::open(&settings, Some(0), None, None)
+        .is_err_and(|error| error.raw_os_error() == Some(libc::EINVAL))
 }
 
 /// Finds the settings with which `request` opens at `site`, or says why there are none.
-pub fn negotiate(request: &Request, frequency: Option<u64>, site: Site, warnings: &mut Warnings) -> Result<Plan> {
+pub fn negotiate(
+    request: &Request,
+    frequency: Option<u64>,
+    site: Site,
+    warnings: &mut Warnings,
+) -> Result<Plan> {
     let (spec, toggles) = (&request.spec, &request.toggles);
     let mut settings = Settings::default();
     settings.source = events::source(spec)?;
     settings.call_chains = request.mode.is_sampling() && !toggles.no_call_chains;
-    (settings.exclude_user, settings.exclude_kernel) = (spec.kernel && !spec.user, spec.user && !spec.kernel);
+    (settings.exclude_user, settings.exclude_kernel) =
+        (spec.kernel && !spec.user, spec.user && !spec.kernel);
     settings.reports_exit_counts = request.logs_counts() && toggles.logs_exits;
     settings.for_old_kernel = is_old_kernel();
     settings.follow = match (request.mode.is_system(), toggles.descendants) {
@@ -79,16 +98,24 @@ pub fn negotiate(request: &Request, frequency: Option<u64>, site: Site, warnings
     let mut notes = Vec::new();
     loop {
         let settings = &mut plan.settings;
-        settings.rate = request.mode.is_sampling().then(|| rate(request, settings.source, frequency)).transpose()?;
+        settings.rate = request
+            .mode
+            .is_sampling()
+            .then(|| rate(request, settings.source, frequency))
+            .transpose()?;
         let Err(error) = open_at(settings, site, None) else { break };
-        let is_cycles = spec.common().is_some_and(|event| event.name == "cycles") && !spec.shapes_counting();
+        let is_cycles =
+            spec.common().is_some_and(|event| event.name == "cycles") && !spec.shapes_counting();
         match error.raw_os_error().unwrap_or(0) {
             libc::ENOENT | libc::ENODEV | libc::EOPNOTSUPP
                 if is_cycles && !request.is_optional && plan.requested.is_none() =>
             {
                 settings.source = Source::CPU_CLOCK;
                 plan.requested = Some(std::mem::replace(&mut plan.name, "cpu-clock".into()));
-                notes.push(format!("this machine has no counter for {}; using the cpu-clock timer instead", spec.name));
+                notes.push(format!(
+                    "this machine has no counter for {}; using the cpu-clock timer instead",
+                    spec.name
+                ));
             }
             libc::EACCES | libc::EPERM if !settings.exclude_kernel && !spec.kernel => {
                 settings.exclude_kernel = true;
@@ -97,7 +124,8 @@ pub fn negotiate(request: &Request, frequency: Option<u64>, site: Site, warnings
             _ => return Err(explain(request, site, &error)),
         }
     }
-    if plan.settings.for_old_kernel && request.mode == Mode::ProcessCounting && !toggles.descendants {
+    if plan.settings.for_old_kernel && request.mode == Mode::ProcessCounting && !toggles.descendants
+    {
         notes.push("before Linux 6.0, counts include child processes even without -d".into());
     }
     if matches!(plan.settings.rate, Some(Rate::Period(period)) if toggles.period.is_some_and(|n| n < period))

@@ -18,7 +18,10 @@ pub fn online_cpus() -> Vec<u32> {
     let listed = fs::read_to_string("/sys/devices/system/cpu/online").ok();
     listed.and_then(|text| cpu_list(&text)).unwrap_or_else(|| {
         let table = fs::read_to_string("/proc/stat").unwrap_or_default();
-        table.lines().filter_map(|line| line.strip_prefix("cpu")?.split(' ').next()?.parse().ok()).collect()
+        table
+            .lines()
+            .filter_map(|line| line.strip_prefix("cpu")?.split(' ').next()?.parse().ok())
+            .collect()
     })
 }
 
@@ -50,7 +53,8 @@ pub fn thread_name(pid: i32, tid: i32) -> Option<Vec<u8>> {
 pub fn process(pid: i32) -> Option<Process> {
     let line = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The name may hold anything, brackets and blanks too.
-    let (open, close) = (line.iter().position(|&b| b == b'(')?, line.iter().rposition(|&b| b == b')')?);
+    let (open, close) =
+        (line.iter().position(|&b| b == b'(')?, line.iter().rposition(|&b| b == b')')?);
     let fields: Vec<_> = str::from_utf8(&line[close + 1..]).ok()?.split_whitespace().collect();
     let has_exited = matches!(*fields.first()?, "Z" | "X") && *fields.get(17)? == "1";
     let (parent, name) = (fields.get(1)?.parse().ok()?, line.get(open + 1..close)?.to_vec());
@@ -61,13 +65,23 @@ pub fn process(pid: i32) -> Option<Process> {
 pub fn own_pid(pid: i32) -> Option<i32> {
     let status = fs::read(format!("/proc/{pid}/status")).ok()?;
     let status = String::from_utf8_lossy(&status);
-    status.lines().find_map(|line| line.strip_prefix("NSpid:"))?.split_whitespace().last()?.parse().ok()
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix("NSpid:"))?
+        .split_whitespace()
+        .last()?
+        .parse()
+        .ok()
 }
 
 /// The text of the process's mappings. A leader that has exited shows none, but its threads do.
 pub fn maps(pid: i32) -> Vec<u8> {
-    let read = |tid: i32| fs::read(format!("/proc/{pid}/task/{tid}/maps")).ok().filter(|text| !text.is_empty());
-    read(pid).or_else(|| threads(pid).into_iter().filter(|&tid| tid != pid).find_map(read)).unwrap_or_default()
+    let read = |tid: i32| {
+        fs::read(format!("/proc/{pid}/task/{tid}/maps")).ok().filter(|text| !text.is_empty())
+    };
+    read(pid)
+        .or_else(|| threads(pid).into_iter().filter(|&tid| tid != pid).find_map(read))
+        .unwrap_or_default()
 }
 
 pub fn executable_mappings(pid: i32, maps: &[u8]) -> impl Iterator<Item = Mmap<'_>> {
@@ -92,7 +106,12 @@ mod tests {
         let maps = b"1000-3000 r--p 00000000 fe:00 7 /a\n\
                      3000-5000 r-xp 00002000 fe:00 7      /my app (deleted)\n\
                      7000-8000 rwxp 00000000 00:00 0 \n";
-        let found: Vec<_> = super::executable_mappings(1, maps).map(|m| (m.start, m.length, m.file_offset, m.path)).collect();
-        assert_eq!(found, [(0x3000, 0x2000, 0x2000, &b"/my app (deleted)"[..]), (0x7000, 0x1000, 0, b"")]);
+        let found: Vec<_> = super::executable_mappings(1, maps)
+            .map(|m| (m.start, m.length, m.file_offset, m.path))
+            .collect();
+        assert_eq!(
+            found,
+            [(0x3000, 0x2000, 0x2000, &b"/my app (deleted)"[..]), (0x7000, 0x1000, 0, b"")]
+        );
     }
 }

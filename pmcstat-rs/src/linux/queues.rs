@@ -50,12 +50,18 @@ impl Queues {
                     }
                     return Ok(queues);
                 }
-                Err(error) if error.kind() != io::ErrorKind::OutOfMemory => return Err(error).doing("make a buffer"),
+                Err(error) if error.kind() != io::ErrorKind::OutOfMemory => {
+                    return Err(error).doing("make a buffer");
+                }
                 Err(_) if size.max(task_size) > page_size() => {
                     size = (size / 2).max(page_size());
                     task_size = task_size.min(size / 2);
                 }
-                Err(_) => return Err(Status::System.because(format!("cannot lock memory for buffers; {LIMITS}"))),
+                Err(_) => {
+                    return Err(
+                        Status::System.because(format!("cannot lock memory for buffers; {LIMITS}"))
+                    );
+                }
             }
         }
     }
@@ -64,7 +70,9 @@ impl Queues {
         // The task lanes come first, so that a mapping precedes a sample with the same stamp.
         let lanes = [Lane::Tasks, Lane::Samples].into_iter().zip(sizes);
         let queues = lanes.flat_map(|(lane, size)| {
-            cpus.iter().map(move |&cpu| Ok(Queue { cpu, lane, ring: Ring::new(cpu, size)?, bytes: Vec::new(), taken: 0 }))
+            cpus.iter().map(move |&cpu| {
+                Ok(Queue { cpu, lane, ring: Ring::new(cpu, size)?, bytes: Vec::new(), taken: 0 })
+            })
         });
         queues.collect::<io::Result<_>>().map(Self)
     }
@@ -85,9 +93,13 @@ impl Queues {
         for (index, queue) in self.0.iter_mut().enumerate() {
             queue.bytes.drain(..std::mem::take(&mut queue.taken));
             queue.ring.drain(&mut queue.bytes);
-            heads.extend(Record::peek(&queue.bytes).map(|(length, time)| Reverse((time, index, length))));
+            heads.extend(
+                Record::peek(&queue.bytes).map(|(length, time)| Reverse((time, index, length))),
+            );
         }
-        while let Some(Reverse((time, index, length))) = heads.pop().filter(|head| head.0.0 <= until) {
+        while let Some(Reverse((time, index, length))) =
+            heads.pop().filter(|head| head.0.0 <= until)
+        {
             let queue = &mut self.0[index];
             let (record, rest) = queue.bytes[queue.taken..].split_at(length);
             visit(time, queue.cpu, Record::parse(record));

@@ -26,7 +26,8 @@ impl Tasks {
     /// Logs what `/proc` says of `pids`, or with `None` of every process.
     pub fn log_running(&mut self, time: u64, pids: Option<&[i32]>, journal: &mut Journal) {
         if pids.is_none() {
-            let name: &[u8] = if procfs::sees_every_process() { b"swapper" } else { b"[idle or outside]" };
+            let name: &[u8] =
+                if procfs::sees_every_process() { b"swapper" } else { b"[idle or outside]" };
             journal.record(time, Body::ProcessCreate(ProcessCreate::new(0, 0, name)));
         }
         for pid in pids.map_or_else(procfs::pids, <[i32]>::to_vec) {
@@ -36,7 +37,8 @@ impl Tasks {
                 }
             }
             let maps = procfs::maps(pid);
-            procfs::executable_mappings(pid, &maps).for_each(|mapping| self.map(time, &mapping, journal));
+            procfs::executable_mappings(pid, &maps)
+                .for_each(|mapping| self.map(time, &mapping, journal));
         }
     }
 
@@ -52,7 +54,8 @@ impl Tasks {
                 self.name(time, pid, tid, name, journal);
             }
             Record::Fork { pid: pid @ 1.., tid, parent_pid, parent_tid } => {
-                let parent = self.processes.get(&parent_pid).and_then(|p| p.threads.get(&parent_tid));
+                let parent =
+                    self.processes.get(&parent_pid).and_then(|p| p.threads.get(&parent_tid));
                 let name = parent.cloned().unwrap_or_default();
                 if pid != parent_pid {
                     self.processes.remove(&pid);
@@ -95,10 +98,14 @@ impl Tasks {
             && std::mem::take(&mut process.is_in_exec)
         {
             let name = process.threads.get(&pid.cast_unsigned()).cloned().unwrap_or_default();
-            let bias = image.extent.elf_address.map_or(0, |address| mapping.start.wrapping_sub(address.0));
+            let bias =
+                image.extent.elf_address.map_or(0, |address| mapping.start.wrapping_sub(address.0));
             // The run-time linker gets a MAP_IN of its own.
             let addresses = ExecAddresses::Bases { interpreter: 0, program: bias };
-            journal.record(time, Body::Exec(Exec::new(pid, PmcId::NONE, addresses, image.short_path())));
+            journal.record(
+                time,
+                Body::Exec(Exec::new(pid, PmcId::NONE, addresses, image.short_path())),
+            );
             self.name(time, pid, pid.cast_unsigned(), &name, journal);
         }
         image.log(time, pid, journal);

@@ -27,24 +27,33 @@ pub struct Destination {
 
 /// `HOST:PORT`, if that is what `name` is. As in pmcstat, a leading `/` or `.` makes it a file.
 pub fn is_address(name: &OsStr) -> Option<&str> {
-    let has_port = |name: &&str| name.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-    name.to_str().filter(|name| !name.starts_with(['/', '.']) && !name.contains('/')).filter(has_port)
+    let has_port =
+        |name: &&str| name.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    name.to_str()
+        .filter(|name| !name.starts_with(['/', '.']) && !name.contains('/'))
+        .filter(has_port)
 }
 
 impl Destination {
     pub fn open(name: &OsStr) -> Result<Self> {
         let path = Path::new(name);
         if name == "-" {
-            return io::stdout().as_fd().try_clone_to_owned().map(Self::from).doing("write the log");
+            return io::stdout()
+                .as_fd()
+                .try_clone_to_owned()
+                .map(Self::from)
+                .doing("write the log");
         }
         if let Some(address) = is_address(name) {
             let stream = TcpStream::connect(address).doing(format_args!("connect to {address}"))?;
             return Ok(OwnedFd::from(stream).into());
         }
         let created = path.symlink_metadata().is_err().then(|| path.into());
-        let file = File::options().write(true).create(true).truncate(false).mode(PRIVATE).open(path);
+        let file =
+            File::options().write(true).create(true).truncate(false).mode(PRIVATE).open(path);
         let file = file.doing(format_args!("open {} for writing", path.display()))?;
-        let must_truncate = file.metadata().is_ok_and(|metadata| metadata.is_file()) && !path.starts_with("/dev");
+        let must_truncate =
+            file.metadata().is_ok_and(|metadata| metadata.is_file()) && !path.starts_with("/dev");
         let is_compressed = path.extension().is_some_and(|suffix| suffix == "zst");
         Ok(Self { file, is_compressed, must_truncate, created })
     }

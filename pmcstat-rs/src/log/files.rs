@@ -42,8 +42,11 @@ impl Version {
     /// Whether the very same file has been written to, so that its mapping cannot be trusted.
     fn is_overwritten(&self) -> bool {
         let stamp = |m: &Metadata| (m.len(), m.mtime(), m.mtime_nsec());
-        let is_same_file = |now: &Metadata| (now.dev(), now.ino()) == (self.metadata.dev(), self.metadata.ino());
-        self.path.metadata().is_ok_and(|now| is_same_file(&now) && stamp(&now) != stamp(&self.metadata))
+        let is_same_file =
+            |now: &Metadata| (now.dev(), now.ino()) == (self.metadata.dev(), self.metadata.ino());
+        self.path
+            .metadata()
+            .is_ok_and(|now| is_same_file(&now) && stamp(&now) != stamp(&self.metadata))
     }
 
     fn is_replaced(&self) -> bool {
@@ -87,14 +90,17 @@ impl Files {
         let opened = match (found, &key.1) {
             (Some((file, metadata)), _) => {
                 // Routes through a process last only as long as it does, so the plainest is kept.
-                let version = Version { path: routes.last().cloned().unwrap_or_default(), metadata };
+                let version =
+                    Version { path: routes.last().cloned().unwrap_or_default(), metadata };
                 self.log(info, Some(file), Some(version), (journal, time))
             }
             (None, proof) => {
                 match proof {
                     Proof::BuildId(id) => info.build_id = id.clone(),
                     // With nothing to check it by, whatever is at the path must not be taken for it.
-                    Proof::Inode(_, inode) if !routes.iter().any(|route| has_inode(route, *inode)) => {
+                    Proof::Inode(_, inode)
+                        if !routes.iter().any(|route| has_inode(route, *inode)) =>
+                    {
                         info.path.extend(DELETED);
                     }
                     _ => {}
@@ -107,7 +113,12 @@ impl Files {
     }
 
     /// Logs an image that exists only in memory, as `bytes`.
-    pub fn add_in_memory(&mut self, name: &[u8], bytes: Vec<u8>, log: (&mut Journal, u64)) -> Opened {
+    pub fn add_in_memory(
+        &mut self,
+        name: &[u8],
+        bytes: Vec<u8>,
+        log: (&mut Journal, u64),
+    ) -> Opened {
         let mut info = ImageInfo::default();
         info.path = name.to_vec();
         self.log(info, ElfFile::from_bytes(bytes).ok(), None, log)

@@ -53,7 +53,8 @@ impl Journal {
     }
 
     pub fn write_to(&mut self, name: &str, sinks: Vec<Box<dyn Sink>>, with_symbols: bool) {
-        (self.name, self.scribe) = (name.into(), Some(Scribe::start(self.format, sinks, with_symbols)));
+        (self.name, self.scribe) =
+            (name.into(), Some(Scribe::start(self.format, sinks, with_symbols)));
     }
 
     pub fn record(&mut self, time: u64, body: Body<'_>) {
@@ -80,7 +81,8 @@ impl Journal {
     pub fn capture(&mut self, time: u64, mut capture: Capture) {
         let names = kmod_shim::os::names();
         capture.recorder = concat!("pmcstat-rs ", env!("CARGO_PKG_VERSION")).into();
-        (capture.release, capture.machine, capture.host) = (names.release, names.machine, names.host);
+        (capture.release, capture.machine, capture.host) =
+            (names.release, names.machine, names.host);
         capture.command = std::env::args_os().map(|word| word.to_string_lossy().into()).collect();
         capture.all_mappings = true;
         self.extension(time, &Extension::Capture(capture));
@@ -95,7 +97,12 @@ impl Journal {
     }
 
     /// Logs an image, and returns the id that it gave it.
-    pub fn image(&mut self, time: u64, mut info: ImageInfo, names: Option<Box<dyn NameSource>>) -> u32 {
+    pub fn image(
+        &mut self,
+        time: u64,
+        mut info: ImageInfo,
+        names: Option<Box<dyn NameSource>>,
+    ) -> u32 {
         self.image_count += 1;
         info.id = self.image_count;
         self.extension(time, &Extension::Image(info));
@@ -106,7 +113,8 @@ impl Journal {
     pub fn mapping(&mut self, time: u64, pid: i32, image: u32, extent: Extent) {
         let mut mapping = Mapping::default();
         (mapping.pid, mapping.image) = (pid, image);
-        (mapping.start, mapping.length, mapping.file_offset) = (extent.start, extent.length, extent.file_offset);
+        (mapping.start, mapping.length, mapping.file_offset) =
+            (extent.start, extent.length, extent.file_offset);
         mapping.elf_address = extent.elf_address.map(|address| address.0);
         self.extension(time, &Extension::Mapping(mapping));
     }

@@ -50,7 +50,8 @@ impl Scribe {
         let (sender, receiver) = sync_channel(QUEUE_LENGTH);
         let thread = std::thread::spawn(move || {
             let symbolizer = with_symbols.then(Symbolizer::default);
-            Desk { format, sinks, symbolizer, offset: 0, latest: 0, kernel_only: BTreeMap::new() }.run(receiver)
+            Desk { format, sinks, symbolizer, offset: 0, latest: 0, kernel_only: BTreeMap::new() }
+                .run(receiver)
         });
         Self { batches: Some(sender), thread: Some(thread) }
     }
@@ -90,7 +91,10 @@ impl Desk {
         }
         let mut end = Vec::new();
         if let Some(symbolizer) = &mut self.symbolizer {
-            symbolizer.finish().iter().try_for_each(|e| e.encode(self.latest, self.format, &mut end))?;
+            symbolizer
+                .finish()
+                .iter()
+                .try_for_each(|e| e.encode(self.latest, self.format, &mut end))?;
         }
         Record::new(self.latest, Body::CloseLog).encode(self.format, &mut end)?;
         self.write(&end)?;
@@ -101,8 +105,10 @@ impl Desk {
             use pmclog_format::PmcFlags as Flags;
             event.flags.contains(Flags::CALL_CHAIN) && !event.flags.contains(Flags::USER_CALL_CHAIN)
         };
-        let kernel_only = self.kernel_only.iter().filter(|(id, _)| lacks_user_stacks(&events[id.0]));
-        let sampling = events.iter().filter(|event| event.mode.is_none_or(|mode| mode.is_sampling()));
+        let kernel_only =
+            self.kernel_only.iter().filter(|(id, _)| lacks_user_stacks(&events[id.0]));
+        let sampling =
+            events.iter().filter(|event| event.mode.is_none_or(|mode| mode.is_sampling()));
         Ok(Summary {
             facts: live.facts().clone(),
             samples: sampling.map(|event| (event.name.clone(), event.samples())).collect(),

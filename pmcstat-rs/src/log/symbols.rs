@@ -88,7 +88,8 @@ impl Symbolizer {
             }
             let Some(lookup) = source.open(is_last(id)) else { return true };
             let functions = addresses.iter().filter_map(|&address| lookup(address));
-            let new: Vec<_> = functions.filter(|f| logged.insert((f.start, f.size))).map(symbol).collect();
+            let new: Vec<_> =
+                functions.filter(|f| logged.insert((f.start, f.size))).map(symbol).collect();
             extensions.extend(new.chunks(SYMBOLS_PER_RECORD).map(|some| {
                 let mut symbols = Symbols::default();
                 (symbols.image, symbols.symbols) = (id, some.to_vec());
@@ -102,6 +103,7 @@ impl Symbolizer {
 
 fn symbol(function: Function<'_>) -> Symbol {
     let mut symbol = Symbol::default();
-    (symbol.address, symbol.size, symbol.name) = (function.start.0, function.size, function.name.into());
+    (symbol.address, symbol.size, symbol.name) =
+        (function.start.0, function.size, function.name.into());
     symbol
 }

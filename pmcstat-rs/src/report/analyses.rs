@@ -15,11 +15,17 @@ use crate::failure::{Doing, Result, Status, Warnings};
 pub fn search_options(options: &Options) -> pmc_profile::Options {
     let mut search = pmc_profile::Options::default();
     let analyses = &options.analyses;
-    search.search.sysroots.extend(analyses.root.clone().filter(|root| !root.as_os_str().is_empty()));
+    search
+        .search
+        .sysroots
+        .extend(analyses.root.clone().filter(|root| !root.as_os_str().is_empty()));
     // As in FreeBSD 12, the kernel's own path means its folder.
-    search.search.kernel_dirs.extend(analyses.kernel_dir.as_deref().map(|path| {
-        path.parent().filter(|_| path.is_file()).unwrap_or(path).to_owned()
-    }));
+    search.search.kernel_dirs.extend(
+        analyses
+            .kernel_dir
+            .as_deref()
+            .map(|path| path.parent().filter(|_| path.is_file()).unwrap_or(path).to_owned()),
+    );
     search
 }
 
@@ -36,7 +42,8 @@ pub fn settings(options: &Options) -> Settings {
 
 /// With no report asked for, this is the dump.
 pub fn write(log: LogFile, options: &Options, printer: &mut Printer) -> Result<()> {
-    let recording = Recording::open(log, &search_options(options)).map_err(|e| Status::Data.because(e))?;
+    let recording =
+        Recording::open(log, &search_options(options)).map_err(|e| Status::Data.because(e))?;
     let (analyses, mut warnings) = (&options.analyses, Warnings::default());
     for warning in &recording.facts().warnings {
         warnings.add(format!("{}: {warning}", recording.log().name()));
@@ -81,7 +88,8 @@ fn write_to(
         return explain(write(&mut out).and_then(|()| Ok(out.flush()?)), &printer.name);
     }
     let name = path.display().to_string();
-    let mut file = OutputFile::create(path, false).doing(format_args!("open {name} for writing"))?;
+    let mut file =
+        OutputFile::create(path, false).doing(format_args!("open {name} for writing"))?;
     explain(write(&mut file).and_then(|()| Ok(file.commit()?)), &name)
 }
 

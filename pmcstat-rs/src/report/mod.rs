@@ -29,10 +29,13 @@ impl Printer {
         let logs_to_stdout = options.log_to.as_ref().is_some_and(|name| name == "-");
         let (name, file) = match &options.print_to {
             Some(path) => (path.display().to_string(), File::create(path)),
-            None if options.log_from.is_some() || options.analyses.top && !logs_to_stdout => {
-                ("standard output".into(), io::stdout().as_fd().try_clone_to_owned().map(File::from))
+            None if options.log_from.is_some() || options.analyses.top && !logs_to_stdout => (
+                "standard output".into(),
+                io::stdout().as_fd().try_clone_to_owned().map(File::from),
+            ),
+            None => {
+                ("standard error".into(), io::stderr().as_fd().try_clone_to_owned().map(File::from))
             }
-            None => ("standard error".into(), io::stderr().as_fd().try_clone_to_owned().map(File::from)),
         };
         Ok(Self { file: file.doing(format_args!("open {name} for writing"))?.into(), name })
     }
@@ -74,7 +77,10 @@ impl Dump {
 impl Sink for Dump {
     fn take(&mut self, records: &[u8]) -> io::Result<()> {
         self.lines.clear();
-        pmc_view::pmcstat::dump::render(Records::new(self.format, records, 0).flatten(), &mut self.lines);
+        pmc_view::pmcstat::dump::render(
+            Records::new(self.format, records, 0).flatten(),
+            &mut self.lines,
+        );
         self.printer.write_all(&self.lines)
     }
 }

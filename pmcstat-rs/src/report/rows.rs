@@ -21,7 +21,12 @@ impl<'a> Rows<'a> {
     pub fn new(options: &'a Options, printer: Printer) -> Option<Self> {
         let is_stream_free = !options.stat && !options.analyses.top && !options.dumps();
         let has_columns = options.requests.iter().any(|request| !request.logs());
-        (is_stream_free && has_columns).then_some(Self { options, printer, previous: Vec::new(), printed: 0 })
+        (is_stream_free && has_columns).then_some(Self {
+            options,
+            printer,
+            previous: Vec::new(),
+            printed: 0,
+        })
     }
 
     pub fn print(&mut self, counts: &[Count]) -> Result<()> {
@@ -41,7 +46,8 @@ impl<'a> Rows<'a> {
             row += &format!("{value:>width$} ");
         }
         let period = self.printer.height().map_or(ROWS_PER_HEADING, |height| height.max(2) - 1);
-        let heading = if self.printed.is_multiple_of(period) { heading + "\n" } else { String::new() };
+        let heading =
+            if self.printed.is_multiple_of(period) { heading + "\n" } else { String::new() };
         self.printed += 1;
         self.printer.print(&format!("{heading}{row}\n"))
     }

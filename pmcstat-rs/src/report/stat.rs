@@ -50,25 +50,34 @@ struct Line<'a> {
 }
 
 fn lines<'a>(options: &'a Options, counts: &'a [Count], cpu_seconds: f64) -> Vec<Line<'a>> {
-    let total = |name| counts.iter().find(|count| count.name == name).map(|count| count.total as f64);
+    let total =
+        |name| counts.iter().find(|count| count.name == name).map(|count| count.total as f64);
     let line = |(index, request): (usize, &'a Request)| {
         let count = counts.iter().find(|count| count.request == index);
         let name = count.map_or(&request.spec.name, |count| &count.name);
-        let ratio = USUAL.iter().find(|usual| usual.0 == name).and_then(|&(_, per, factor, unit)| {
-            let divisor = match per {
-                Per::CpuSecond => cpu_seconds,
-                Per::Event(other) => total(other)?,
-            };
-            Some((count?.total as f64 / divisor * factor, unit)).filter(|_| divisor > 0.0)
-        });
+        let ratio =
+            USUAL.iter().find(|usual| usual.0 == name).and_then(|&(_, per, factor, unit)| {
+                let divisor = match per {
+                    Per::CpuSecond => cpu_seconds,
+                    Per::Event(other) => total(other)?,
+                };
+                Some((count?.total as f64 / divisor * factor, unit)).filter(|_| divisor > 0.0)
+            });
         Line { name, count, ratio }
     };
     options.requests.iter().enumerate().map(line).collect()
 }
 
 /// `usage` is `None` if the command still runs.
-pub fn print(options: &Options, counts: &[Count], real: Duration, usage: Option<Usage>, printer: &mut Printer) -> Result<()> {
-    let cpu_seconds = usage.map_or(0.0, |usage| (usage.user_time + usage.system_time).as_secs_f64());
+pub fn print(
+    options: &Options,
+    counts: &[Count],
+    real: Duration,
+    usage: Option<Usage>,
+    printer: &mut Printer,
+) -> Result<()> {
+    let cpu_seconds =
+        usage.map_or(0.0, |usage| (usage.user_time + usage.system_time).as_secs_f64());
     let lines = lines(options, counts, cpu_seconds);
     printer.print(&match options.json {
         true => format!("{:#}\n", as_json(&lines, real, usage)),
@@ -85,16 +94,22 @@ fn as_text(lines: &[Line<'_>], real: Duration, usage: Option<Usage>) -> String {
     for Line { name, count, ratio } in lines {
         let mut notes = Vec::from_iter(ratio.map(|(ratio, unit)| format!("{ratio:.3}{unit}")));
         let partly = count.filter(|count| count.coverage < 1.0);
-        notes.extend(partly.map(|count| format!("scaled from {:.1}% of the time", 100.0 * count.coverage)));
+        notes.extend(
+            partly.map(|count| format!("scaled from {:.1}% of the time", 100.0 * count.coverage)),
+        );
         notes.extend(count.filter(|count| count.is_user_only).map(|_| "user space only".into()));
-        text += &row(count.map_or("no counter".into(), |count| count.total.to_string()), name, notes);
+        text +=
+            &row(count.map_or("no counter".into(), |count| count.total.to_string()), name, notes);
     }
     let mut times = vec![("real", real, None)];
     if let Some(usage) = usage {
         text += &row(usage.voluntary_switches.to_string(), "voluntary csw", Vec::new());
         text += &row(usage.involuntary_switches.to_string(), "involuntary csw", Vec::new());
         times[0].2 = Some(usage.user_time + usage.system_time);
-        times.extend([("user", usage.user_time), ("sys", usage.system_time)].map(|(name, time)| (name, time, Some(time))));
+        times.extend(
+            [("user", usage.user_time), ("sys", usage.system_time)]
+                .map(|(name, time)| (name, time, Some(time))),
+        );
     }
     for (name, time, busy) in times {
         let share = busy.map(|busy| format!("{:.2}% cpu", 100.0 * busy.div_duration_f64(real)));
@@ -134,10 +149,11 @@ mod tests {
     fn ratios_are_derived_and_multiplexing_is_marked() {
         let mut options = Options::default();
         add_requests(&mut options).unwrap();
-        let counts = [(1, 2000, 1.0), (2, 3000, 0.5), (4, 7, 1.0)].map(|(request, total, coverage)| {
-            let name = USUAL[request].0.into();
-            Count { request, name, cpu: None, bits: 64, total, coverage, is_user_only: false }
-        });
+        let counts =
+            [(1, 2000, 1.0), (2, 3000, 0.5), (4, 7, 1.0)].map(|(request, total, coverage)| {
+                let name = USUAL[request].0.into();
+                Count { request, name, cpu: None, bits: 64, total, coverage, is_user_only: false }
+            });
         let lines = lines(&options, &counts, 1e-6);
         let text = as_text(&lines, Duration::from_secs(1), None);
         assert!(text.contains("2000  cycles              #  2.000 GHz\n"), "{text}");

@@ -49,7 +49,8 @@ impl Top {
     pub fn start(options: &Options, printer: &Printer, stop: &Stop) -> Result<Self> {
         let (analyses, mut view) = (&options.analyses, View::default());
         (view.addresses, view.offsets) = (analyses.by_address, analyses.by_offset);
-        (view.threshold, view.skip_links) = (analyses.threshold.unwrap_or(0.5), analyses.skip_links);
+        (view.threshold, view.skip_links) =
+            (analyses.threshold.unwrap_or(0.5), analyses.skip_links);
         let (board, (ending, ended)) = (Shared::default(), mpsc::channel());
         let terminal = printer.height().map(|_| Terminal::enter(printer.clone())).transpose();
         let terminal = terminal.doing("set up the terminal")?;
@@ -73,7 +74,13 @@ impl Top {
         });
         let (search, settings) = (analyses::search_options(options), analyses::settings(options));
         let feed = Feed { board, search, settings, format: None, offset: 0 };
-        Ok(Self { feed, stop: stop.clone(), is_interactive, ending: Some(ending), thread: Some(thread) })
+        Ok(Self {
+            feed,
+            stop: stop.clone(),
+            is_interactive,
+            ending: Some(ending),
+            thread: Some(thread),
+        })
     }
 
     pub fn sink(&self) -> Box<dyn Sink> {
@@ -82,7 +89,8 @@ impl Top {
 
     /// On a terminal, keeps the last frame up until the user leaves.
     pub fn hold(&self) {
-        if self.is_interactive && self.ending.as_ref().is_some_and(|ending| ending.send(()).is_ok()) {
+        if self.is_interactive && self.ending.as_ref().is_some_and(|ending| ending.send(()).is_ok())
+        {
             while self.stop.signal().is_none() {
                 std::thread::sleep(KEY_WAIT);
             }
@@ -96,7 +104,8 @@ impl Top {
     fn close(&mut self) -> io::Result<()> {
         self.ending = None;
         let outcome = self.thread.take().map(JoinHandle::join);
-        outcome.map_or(Ok(()), |outcome| outcome.unwrap_or_else(|_| Err(io::ErrorKind::Other.into())))
+        outcome
+            .map_or(Ok(()), |outcome| outcome.unwrap_or_else(|_| Err(io::ErrorKind::Other.into())))
     }
 }
 
@@ -135,7 +144,8 @@ struct Terminal(ratatui::Terminal<CrosstermBackend<BufWriter<Printer>>>);
 
 impl Terminal {
     fn enter(printer: Printer) -> io::Result<Self> {
-        let mut entered = Self(ratatui::Terminal::new(CrosstermBackend::new(BufWriter::new(printer)))?);
+        let mut entered =
+            Self(ratatui::Terminal::new(CrosstermBackend::new(BufWriter::new(printer)))?);
         terminal::enable_raw_mode()?;
         execute!(entered.0.backend_mut(), terminal::EnterAlternateScreen)?;
         Ok(entered)
@@ -208,9 +218,12 @@ impl Screen {
         let mut next_frame = Some(Instant::now() + self.interval.min(Duration::from_secs(1)));
         let (mut prompt, mut is_stale) = ("", true);
         loop {
-            let mut starts_frame = !self.is_paused && next_frame.is_some_and(|next| Instant::now() >= next);
+            let mut starts_frame =
+                !self.is_paused && next_frame.is_some_and(|next| Instant::now() >= next);
             match self.ended.try_recv() {
-                Ok(()) => (next_frame, starts_frame, prompt) = (None, true, "The log has ended; q quits."),
+                Ok(()) => {
+                    (next_frame, starts_frame, prompt) = (None, true, "The log has ended; q quits.")
+                }
                 Err(mpsc::TryRecvError::Disconnected) => return Ok(()),
                 Err(mpsc::TryRecvError::Empty) => {}
             }
@@ -219,12 +232,17 @@ impl Screen {
             }
             if std::mem::take(&mut is_stale) || starts_frame {
                 let size = terminal.0.size()?;
-                terminal.draw(&self.lines((size.width.into(), size.height.into()), starts_frame), prompt)?;
+                terminal.draw(
+                    &self.lines((size.width.into(), size.height.into()), starts_frame),
+                    prompt,
+                )?;
             }
             if event::poll(KEY_WAIT)? {
                 is_stale = true;
                 match event::read()?.as_key_press_event().map(|key| (key.code, key.modifiers)) {
-                    Some((KeyCode::Char('c' | '\\'), KeyModifiers::CONTROL)) => self.stop.interrupt(),
+                    Some((KeyCode::Char('c' | '\\'), KeyModifiers::CONTROL)) => {
+                        self.stop.interrupt()
+                    }
                     Some((KeyCode::Char(key), _)) => prompt = self.press(key, prompt),
                     Some(_) => prompt = self.press('\0', prompt),
                     None => {}
@@ -248,7 +266,9 @@ impl Screen {
             'I' => view.offsets ^= true,
             'f' => view.skip_links ^= true,
             'c' => return ASK_MODE,
-            _ => return "q quit, space pause, n view, p event, m merge, A/I address, f links, c mode",
+            _ => {
+                return "q quit, space pause, n view, p event, m merge, A/I address, f links, c mode";
+            }
         }
         if self.is_paused { "Paused; space goes on." } else { "" }
     }

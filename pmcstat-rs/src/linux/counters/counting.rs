@@ -38,7 +38,11 @@ impl Scaled {
     }
 
     pub fn coverage(&self) -> f64 {
-        if self.last.enabled == 0 { 1.0 } else { self.last.running as f64 / self.last.enabled as f64 }
+        if self.last.enabled == 0 {
+            1.0
+        } else {
+            self.last.running as f64 / self.last.enabled as f64
+        }
     }
 }
 
@@ -78,8 +82,15 @@ impl ExitCounts {
     ///
     /// Threads on which the counters were opened report nothing. Those of `targets` are therefore
     /// given only at the end, the first of them with what `sum` has over all reports.
-    pub fn take(&mut self, until: u64, targets: &[i32], sum: impl Fn() -> u64) -> Vec<(i32, u64, u64)> {
-        let is_due = |&mut (pid, time): &mut (i32, u64)| until == u64::MAX || time < until && !targets.contains(&pid);
+    pub fn take(
+        &mut self,
+        until: u64,
+        targets: &[i32],
+        sum: impl Fn() -> u64,
+    ) -> Vec<(i32, u64, u64)> {
+        let is_due = |&mut (pid, time): &mut (i32, u64)| {
+            until == u64::MAX || time < until && !targets.contains(&pid)
+        };
         let due: Vec<_> = self.exited.extract_if(.., is_due).collect();
         let total = |(pid, time)| {
             let mut value = self.by_pid.remove(&pid).unwrap_or(0);
@@ -100,12 +111,14 @@ mod tests {
     #[test]
     fn a_multiplexed_count_is_scaled_and_never_falls() {
         let mut scaled = Scaled::default();
-        let totals = [(1 << 33, 100, 25), (1 << 33, 200, 25), ((1 << 33) + 10, 300, 125)].map(|(value, enabled, running)| {
-            let mut reading = Reading::default();
-            (reading.value, reading.enabled, reading.running) = (value, enabled, running);
-            scaled.update(reading, true);
-            scaled.total()
-        });
+        let totals = [(1 << 33, 100, 25), (1 << 33, 200, 25), ((1 << 33) + 10, 300, 125)].map(
+            |(value, enabled, running)| {
+                let mut reading = Reading::default();
+                (reading.value, reading.enabled, reading.running) = (value, enabled, running);
+                scaled.update(reading, true);
+                scaled.total()
+            },
+        );
         assert_eq!(totals, [1 << 35, 1 << 35, (1 << 35) + 20]);
         assert_eq!(scaled.coverage(), 125.0 / 300.0);
     }

@@ -46,18 +46,30 @@ pub struct Event {
 }
 
 impl Event {
-    pub fn open(index: usize, options: &Options, targets: &Targets, cpus: &[u32], warnings: &mut Warnings) -> Result<Self> {
+    pub fn open(
+        index: usize,
+        options: &Options,
+        targets: &Targets,
+        cpus: &[u32],
+        warnings: &mut Warnings,
+    ) -> Result<Self> {
         let request = &options.requests[index];
         let sites = if request.mode.is_system() {
             let site = |cpu| Site { task: None, cpu: Some(cpu), is_held: false };
             chosen_cpus(request, cpus, warnings)?.into_iter().map(site).collect()
         } else {
             // A counter that follows new threads can have a ring only if it is bound to a CPU.
-            let cpus = if request.logs() { cpus.iter().copied().map(Some).collect() } else { vec![None] };
+            let cpus =
+                if request.logs() { cpus.iter().copied().map(Some).collect() } else { vec![None] };
             open::task_sites(targets.running(request), targets, &cpus)
         };
         let gone = || Status::Data.because("the target processes have exited");
-        let plan = open::negotiate(request, options.frequency, *sites.first().ok_or_else(gone)?, warnings)?;
+        let plan = open::negotiate(
+            request,
+            options.frequency,
+            *sites.first().ok_or_else(gone)?,
+            warnings,
+        )?;
         let mut event = Self {
             index,
             request: request.clone(),
@@ -71,13 +83,18 @@ impl Event {
             frames: Vec::new(),
         };
         for site in sites {
-            let counter = open::open_at(&event.plan.settings, site, None).map_err(|e| open::explain(request, site, &e))?;
-            event.counters.extend(counter.map(|counter| Opened { site, counter, total: Scaled::default() }));
+            let counter = open::open_at(&event.plan.settings, site, None)
+                .map_err(|e| open::explain(request, site, &e))?;
+            event.counters.extend(counter.map(|counter| Opened {
+                site,
+                counter,
+                total: Scaled::default(),
+            }));
             if request.logs_counts() && request.toggles.logs_switches {
                 event.open_switch_group(site).map_err(|error| match error.kind() {
-                    io::ErrorKind::PermissionDenied => {
-                        request.spec.refuse(format!("-W watches the kernel; {}", open::permission_cure(1)))
-                    }
+                    io::ErrorKind::PermissionDenied => request
+                        .spec
+                        .refuse(format!("-W watches the kernel; {}", open::permission_cure(1))),
                     _ => request.spec.refuse(format!("-W needs Linux 6.12 or later ({error})")),
                 })?;
             }
@@ -92,7 +109,8 @@ impl Event {
         (leader.source, leader.rate) = (Source::CONTEXT_SWITCHES, Some(Rate::Period(1)));
         (leader.samples_member, leader.follow) = (true, member.follow);
         if let Some(leader) = open::open_at(&leader, site, None)?
-            && let Some(member) = open::open_at(&member, Site { is_held: false, ..site }, Some(&leader))?
+            && let Some(member) =
+                open::open_at(&member, Site { is_held: false, ..site }, Some(&leader))?
         {
             self.switch_groups.push((site, leader, member));
         }
@@ -115,11 +133,17 @@ impl Event {
     /// Sends its records to the queues, and returns the ids that they will bear.
     pub fn connect(&self, queues: &Queues) -> io::Result<Vec<u64>> {
         let counters = self.all_counters().filter(|_| self.request.logs());
-        counters.map(|(site, counter)| queues.connect(counter, site.cpu, Lane::Samples).and(counter.id())).collect()
+        counters
+            .map(|(site, counter)| {
+                queues.connect(counter, site.cpu, Lane::Samples).and(counter.id())
+            })
+            .collect()
     }
 
     pub fn start(&self) -> io::Result<()> {
-        self.all_counters().filter(|(site, _)| !site.is_held).try_for_each(|(_, counter)| counter.start())
+        self.all_counters()
+            .filter(|(site, _)| !site.is_held)
+            .try_for_each(|(_, counter)| counter.start())
     }
 
     pub fn stop(&self) -> io::Result<()> {
@@ -127,12 +151,22 @@ impl Event {
     }
 
     pub fn lost(&self) -> u64 {
-        self.counters.iter().filter_map(|opened| opened.counter.read().ok()).map(|reading| reading.lost).sum()
+        self.counters
+            .iter()
+            .filter_map(|opened| opened.counter.read().ok())
+            .map(|reading| reading.lost)
+            .sum()
     }
 
     fn pmc(&self, cpu: Option<u32>) -> PmcId {
         let mode = self.request.mode;
-        PmcId::new(Version::MAJOR_10, cpu.filter(|_| mode.is_system()), mode, SOFT_CLASS, self.index as u8)
+        PmcId::new(
+            Version::MAJOR_10,
+            cpu.filter(|_| mode.is_system()),
+            mode,
+            SOFT_CLASS,
+            self.index as u8,
+        )
     }
 
     pub fn log_allocation(&self, time: u64, journal: &mut Journal) {
@@ -144,7 +178,8 @@ impl Event {
             None => (0, 0),
         };
         let code = EventCode(FIRST_SOFT_EVENT + self.index as u32);
-        let mut pmcs: Vec<_> = self.counters.iter().map(|opened| self.pmc(opened.site.cpu)).collect();
+        let mut pmcs: Vec<_> =
+            self.counters.iter().map(|opened| self.pmc(opened.site.cpu)).collect();
         pmcs.dedup();
         for pmc in pmcs {
             let short_name = &name.as_bytes()[..name.len().min(55)];
@@ -164,7 +199,10 @@ impl Event {
 
     pub fn log_sample(&mut self, time: u64, cpu: u32, sample: &Sample<'_>, journal: &mut Journal) {
         let (settings, pmc) = (&self.plan.settings, self.pmc(Some(cpu)));
-        if settings.for_old_kernel && settings.follow == Follow::Threads && !self.pids.contains(&sample.pid) {
+        if settings.for_old_kernel
+            && settings.follow == Follow::Threads
+            && !self.pids.contains(&sample.pid)
+        {
             return;
         }
         if self.request.mode == Mode::ProcessCounting {
@@ -191,7 +229,8 @@ impl Event {
             note.period = period;
             journal.extension(time, &Extension::SampleNote(note));
         }
-        let chain = CallChain::new(sample.pid, sample.tid, pmc, cpu as u16, sample.is_user_mode, frames);
+        let chain =
+            CallChain::new(sample.pid, sample.tid, pmc, cpu as u16, sample.is_user_mode, frames);
         let mut record = Record::new(time, Body::CallChain(chain));
         record.spare = SampleWord::new(period, is_cut).0;
         journal.write(&record);
@@ -216,7 +255,13 @@ impl Event {
     /// are in. A target's own is what remains of the sum, and so must wait for the end.
     pub fn log_exits(&mut self, until: u64, journal: &mut Journal) {
         let pmc = self.pmc(None);
-        let sum = || self.counters.iter().filter_map(|opened| opened.counter.read().ok()).map(|r| r.value).sum();
+        let sum = || {
+            self.counters
+                .iter()
+                .filter_map(|opened| opened.counter.read().ok())
+                .map(|r| r.value)
+                .sum()
+        };
         for (pid, time, value) in self.exits.take(until, &self.pids, sum) {
             journal.record(time, Body::ProcessExit(pmclog_format::Count::new(pmc, pid, 0, value)));
         }

@@ -10,16 +10,16 @@ use foldhash::HashMap;
 use kmod_shim::os::{monotonic_nanoseconds, page_size};
 use kmod_shim::perf_event::{Counter, Follow, Record, Settings, Source};
 use pmclog_format::extension::{Capture, LossCause};
-use pmclog_format::{Body, ByteOrder, CpuType, Format, Initialize, Version, Width};
+use pmclog_format::{Body, CpuType, Format, Initialize, Version};
 
 use super::kernel_code::KernelCode;
 use super::open::{self, Site};
 use super::procfs;
 use super::queues::{Lane, Queues};
 use super::tasks::Tasks;
-use crate::backend::{Count, Counters, Targets};
+use crate::backend::{Count, Counters, Targets, native_format};
 use crate::cli::Options;
-use crate::failure::{Doing, Result, Status, Warnings};
+use crate::failure::{Doing, Result, Warnings};
 use crate::log::Journal;
 
 const NANOSECONDS: u64 = 1_000_000_000;
@@ -44,8 +44,7 @@ pub struct PerfCounters {
 
 impl PerfCounters {
     pub fn open(options: &Options, targets: &Targets, warnings: &mut Warnings) -> Result<Self> {
-        let order = if cfg!(target_endian = "big") { ByteOrder::Big } else { ByteOrder::Little };
-        let format = Format::new(Version::MAJOR_10, order, Width::Bits64).map_err(|e| Status::System.because(e))?;
+        let format = native_format(Version::MAJOR_10)?;
         let cpus = procfs::online_cpus();
         let mut events = Vec::new();
         for (index, request) in options.requests.iter().enumerate() {
@@ -70,7 +69,8 @@ impl PerfCounters {
             counters.queues = Queues::new(&counters.cpus, options.buffer_size, warnings)?;
             counters.open_reporters(targets).doing("follow the targets' mappings")?;
             for (index, event) in counters.events.iter().enumerate() {
-                let ids = event.connect(&counters.queues).doing("connect a counter to its buffer")?;
+                let ids =
+                    event.connect(&counters.queues).doing("connect a counter to its buffer")?;
                 counters.event_of.extend(ids.into_iter().map(|id| (id, index)));
             }
             let sees_kernel = counters.events.iter().any(Event::samples_kernel);
@@ -81,7 +81,8 @@ impl PerfCounters {
 
     fn open_reporters(&mut self, targets: &Targets) -> std::io::Result<()> {
         let mut settings = Settings::default();
-        (settings.source, settings.exclude_kernel, settings.reports_tasks) = (Source::NOTHING, true, true);
+        (settings.source, settings.exclude_kernel, settings.reports_tasks) =
+            (Source::NOTHING, true, true);
         settings.for_old_kernel = open::is_old_kernel();
         let cpus: Vec<_> = self.cpus.iter().copied().map(Some).collect();
         let logging = self.events.iter().map(Event::request).filter(|request| request.logs());
@@ -93,7 +94,8 @@ impl PerfCounters {
             let widest = logging.max_by_key(|request| request.toggles.descendants);
             let follows = widest.is_some_and(|request| request.toggles.descendants);
             settings.follow = if follows { Follow::Descendants } else { Follow::Threads };
-            let running: Vec<_> = widest.into_iter().flat_map(|request| targets.running(request)).collect();
+            let running: Vec<_> =
+                widest.into_iter().flat_map(|request| targets.running(request)).collect();
             let sites = open::task_sites(running.iter().copied(), targets, &cpus);
             self.running = Some(running);
             sites
@@ -111,10 +113,18 @@ impl PerfCounters {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let (seconds, nanoseconds) = (now.as_secs(), now.subsec_nanos().into());
         // Only software events have names in FreeBSD's reader, so the log claims no other kind.
-        let start = Initialize::new(self.format.version, CpuType::GENERIC, NANOSECONDS, seconds, nanoseconds, b"");
+        let start = Initialize::new(
+            self.format.version,
+            CpuType::GENERIC,
+            NANOSECONDS,
+            seconds,
+            nanoseconds,
+            b"",
+        );
         journal.record(time, Body::Initialize(start));
         let mut capture = Capture::default();
-        (capture.system, capture.cpus, capture.page_size) = ("Linux".into(), self.cpus.clone(), page_size());
+        (capture.system, capture.cpus, capture.page_size) =
+            ("Linux".into(), self.cpus.clone(), page_size());
         (capture.max_depth, capture.sample_words) = (event::max_depth() as u32, true);
         journal.capture(time, capture);
         self.events.iter().for_each(|event| event.log_allocation(time, journal));
@@ -129,7 +139,10 @@ impl PerfCounters {
                 }
             }
             Record::ExitCount { counter, pid, value } => {
-                event_of.get(&counter).into_iter().for_each(|&event| events[event].note_exit_count(pid, value));
+                event_of
+                    .get(&counter)
+                    .into_iter()
+                    .for_each(|&event| events[event].note_exit_count(pid, value));
             }
             Record::Lost(count) => {
                 *lost += count;
@@ -138,7 +151,9 @@ impl PerfCounters {
             Record::Throttled => journal.loss(time, LossCause::Throttled, 1, Some(cpu)),
             Record::KernelCode { address, length, name, is_gone } => {
                 let range = address..address.saturating_add(length);
-                kernel.iter().for_each(|kernel| kernel.log_generated(time, range.clone(), name, is_gone, journal));
+                kernel.iter().for_each(|kernel| {
+                    kernel.log_generated(time, range.clone(), name, is_gone, journal)
+                });
             }
             record => {
                 if let Record::Exit { tid, .. } = record {
@@ -157,7 +172,7 @@ impl Counters for PerfCounters {
         self.format
     }
 
-    fn start(&mut self, journal: &mut Journal, _: &mut Warnings) -> Result<()> {
+    fn start(&mut self, journal: &mut Journal) -> Result<()> {
         // Changes are reported from before the first look at /proc, so none falls between.
         let time = monotonic_nanoseconds();
         let mut reporters = self.reporters.iter().filter(|(site, _)| !site.is_held);
@@ -190,12 +205,16 @@ impl Counters for PerfCounters {
 
     fn stop(&mut self, journal: &mut Journal) -> Result<()> {
         self.events.iter().try_for_each(Event::stop).doing("stop a counter")?;
-        self.reporters.iter().try_for_each(|(_, counter)| counter.stop()).doing("stop a counter")?;
+        self.reporters
+            .iter()
+            .try_for_each(|(_, counter)| counter.stop())
+            .doing("stop a counter")?;
         self.take_records(u64::MAX, journal);
         self.events.iter_mut().for_each(|event| event.log_exits(u64::MAX, journal));
         // The kernel reports a loss only with the next record that fits, and there is none now.
         let of_reporters = self.reporters.iter().filter_map(|(_, counter)| counter.read().ok());
-        let lost = of_reporters.map(|reading| reading.lost).chain(self.events.iter().map(Event::lost));
+        let lost =
+            of_reporters.map(|reading| reading.lost).chain(self.events.iter().map(Event::lost));
         let unreported = lost.sum::<u64>().saturating_sub(self.lost);
         journal.loss(monotonic_nanoseconds(), LossCause::BufferFull, unreported, None);
         Ok(())

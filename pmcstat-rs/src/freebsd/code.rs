@@ -1,0 +1,200 @@
+//! Gives each of hwpmc's mappings its file, length and offset.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use kmod_shim::freebsd::{Region, System};
+use pmc_image::{ElfFile, FileOffset, PageSize, Placement, RuntimeAddress};
+use pmclog_format::extension::ImageKind;
+use pmclog_format::{Body, Exec, ExecAddresses, KERNEL_PID, MapIn, Record};
+
+use super::number;
+use crate::log::{Extent, Files, Journal, Opened, Proof};
+
+const KERNEL_FOLDERS: [&[u8]; 2] = [b"/boot/modules/", b"/boot/kernel/"];
+
+pub struct Code {
+    system: Rc<dyn System>,
+    page: PageSize,
+    files: Files,
+    /// The root of each process that is known to be in a jail, whose paths hwpmc gives from there.
+    roots: HashMap<i32, Vec<u8>>,
+}
+
+/// The journal, and the moment and process that a record is about.
+struct Subject<'a> {
+    journal: &'a mut Journal,
+    time: u64,
+    pid: i32,
+    /// The process's mappings a little later, or the kernel's files.
+    regions: &'a [Region],
+}
+
+impl Subject<'_> {
+    fn map(&mut self, image: &Opened, placements: &[Placement]) {
+        for &Placement { start, length, elf_address, file_offset, .. } in placements {
+            let extent = Extent {
+                start: start.0,
+                length,
+                file_offset: file_offset.0,
+                elf_address: Some(elf_address),
+            };
+            self.journal.mapping(self.time, self.pid, image.id, extent);
+        }
+    }
+
+    /// Logs a mapping whose file tells nothing.
+    fn map_unplaced(&mut self, image: &Opened, start: u64, region: Option<&Region>) {
+        let (length, file_offset) =
+            region.map_or((0, 0), |region| (region.length, region.file_offset));
+        self.journal.mapping(
+            self.time,
+            self.pid,
+            image.id,
+            Extent { start, length, file_offset, elf_address: None },
+        );
+    }
+}
+
+impl Code {
+    pub fn new(system: Rc<dyn System>) -> Self {
+        let page =
+            number(&*system, "hw.pagesize").and_then(PageSize::new).unwrap_or(PageSize::SMALLEST);
+        Self { system, page, files: Files::default(), roots: HashMap::default() }
+    }
+
+    pub fn page_size(&self) -> PageSize {
+        self.page
+    }
+
+    /// Logs `record`, and after it the mappings that it stands for.
+    pub fn log(&mut self, mut record: Record<'_>, regions: &[Region], journal: &mut Journal) {
+        if let Body::MapIn(map) = &mut record.body {
+            map.page_shift = self.page.bytes().ilog2() as u8;
+        }
+        journal.write(&record);
+        let subject = Subject { journal, time: record.time, pid: KERNEL_PID, regions };
+        match &record.body {
+            Body::MapIn(map) if map.pid == KERNEL_PID => self.kernel_file(map, subject),
+            Body::MapIn(map) => self.user_file(map, Subject { pid: map.pid, ..subject }),
+            Body::Exec(exec) => self.exec(exec, Subject { pid: exec.pid, ..subject }),
+            Body::Fork(fork) => match self.roots.get(&fork.parent).cloned() {
+                Some(root) => drop(self.roots.insert(fork.child, root)),
+                None => drop(self.roots.remove(&fork.child)),
+            },
+            Body::SystemExit(pid) => drop(self.roots.remove(pid)),
+            _ => {}
+        }
+    }
+
+    /// Opens the file that a process knows as `path`. `region` is a mapping of it.
+    fn open(&mut self, path: &[u8], region: Option<&Region>, subject: &mut Subject<'_>) -> Opened {
+        let root = region.and_then(|region| region.path.strip_suffix(path));
+        if let Some(root) = root.filter(|root| !root.is_empty()) {
+            self.roots.insert(subject.pid, root.to_vec());
+        }
+        let root = root.or(self.roots.get(&subject.pid).map(Vec::as_slice)).unwrap_or_default();
+        let path = [root, path].concat();
+        let proof = region.map_or(Proof::None, |region| Proof::Inode(0, region.inode));
+        let routes = || {
+            Vec::from_iter(path.starts_with(b"/").then(|| PathBuf::from(OsStr::from_bytes(&path))))
+        };
+        self.files.open((&path, ImageKind::User, proof), routes, (subject.journal, subject.time))
+    }
+
+    fn user_file(&mut self, map: &MapIn<'_>, mut subject: Subject<'_>) {
+        // The system has no path for a file that has since been deleted or replaced.
+        let is_same_file = |region: &&Region| {
+            region.path.ends_with(map.path) || region.path.is_empty() && region.inode != 0
+        };
+        let region =
+            subject.regions.iter().filter(is_same_file).find(|region| region.start == map.start);
+        let image = self.open(map.path, region, &mut subject);
+        let place = |file: &ElfFile| {
+            let stated = region.and_then(|region| {
+                file.address_of_mapping(FileOffset(region.file_offset), region.length)
+            });
+            let bias = stated.map(|address| map.start.wrapping_sub(address.0));
+            Some(file.place_at_bias(
+                bias.or(file.bias_from_mapping(RuntimeAddress(map.start), self.page))?,
+                self.page,
+            ))
+        };
+        match image.file.as_deref().and_then(place) {
+            Some(placements) => subject.map(&image, &placements),
+            None => subject.map_unplaced(&image, map.start, region),
+        }
+    }
+
+    /// Neither a new program nor its run-time linker gets a MAP_IN.
+    fn exec(&mut self, exec: &Exec<'_>, mut subject: Subject<'_>) {
+        let regions = subject.regions;
+        let region_of = |path: &[u8]| regions.iter().find(|region| region.path.ends_with(path));
+        let region = region_of(exec.path);
+        let program = self.open(exec.path, region, &mut subject);
+        let Some(file) = program.file.as_deref() else {
+            return region
+                .into_iter()
+                .for_each(|region| subject.map_unplaced(&program, region.start, Some(region)));
+        };
+        let from_entry = |file: &ElfFile, entry: u64| {
+            Some(entry.wrapping_sub(file.entry().0))
+                .filter(|bias| bias.is_multiple_of(self.page.bytes()))
+        };
+        let bias = match exec.addresses {
+            _ if !file.is_position_independent() => Some(0),
+            ExecAddresses::Bases { program, .. } => Some(program),
+            ExecAddresses::Entry(entry) if file.interpreter().is_none() => from_entry(file, entry),
+            // Major 9 does not log a random base, so only a process that still runs can tell it.
+            _ => match region {
+                Some(region) => file.bias_from_mapping(RuntimeAddress(region.start), self.page),
+                None => file.fixed_pie_bias(),
+            },
+        };
+        subject.map(&program, &bias.map_or(Vec::new(), |bias| file.place_at_bias(bias, self.page)));
+        let (Some(path), page) = (file.interpreter(), self.page) else { return };
+        let linker = self.open(path, region_of(path), &mut subject);
+        let Some(file) = linker.file.as_deref() else { return };
+        let bias = match exec.addresses {
+            ExecAddresses::Bases { interpreter, .. } => Some(interpreter),
+            ExecAddresses::Entry(entry) => Some(entry.wrapping_sub(file.entry().0)),
+            _ => None,
+        };
+        let bias = bias.filter(|bias| bias.is_multiple_of(page.bytes()));
+        subject.map(&linker, &bias.map_or(Vec::new(), |bias| file.place_at_bias(bias, page)));
+    }
+
+    fn kernel_file(&mut self, map: &MapIn<'_>, mut subject: Subject<'_>) {
+        let found = subject
+            .regions
+            .iter()
+            .position(|file| file.start == map.start && file.path.ends_with(map.path));
+        let region = found.map(|index| &subject.regions[index]);
+        let path = region.map_or(map.path, |region| &region.path);
+        let routes = || {
+            let folders = if path.starts_with(b"/") { &[&b""[..]][..] } else { &KERNEL_FOLDERS };
+            folders
+                .iter()
+                .rev()
+                .map(|folder| OsStr::from_bytes(&[folder, path].concat()).into())
+                .collect()
+        };
+        // The kernel comes first, and says which build it is: the file may be a newer one.
+        let build_id = self.system.sysctl("kern.build_id").filter(|_| found == Some(0));
+        let build_id =
+            build_id.and_then(|text| hex::decode(text.strip_suffix(b"\0").unwrap_or(&text)).ok());
+        let proof = build_id.filter(|id| !id.is_empty()).map_or(Proof::None, Proof::BuildId);
+        let image = self.files.open(
+            (path, ImageKind::Kernel, proof),
+            routes,
+            (subject.journal, subject.time),
+        );
+        match image.file.as_deref().map(|file| file.place_kernel(RuntimeAddress(map.start))) {
+            Some(placements) if !placements.is_empty() => subject.map(&image, &placements),
+            _ => subject.map_unplaced(&image, map.start, region),
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! What the tests and benchmarks share: scratch folders, compilers, made-up logs and real ones.
+
+mod elf;
+mod log;
+mod real;
+mod run;
+
+pub use elf::Linked;
+pub use log::{LogBuilder, PID};
+pub use real::{in_repository, in_shared, read_text, stand_in_root, truth};
+pub use run::{Counts, Outcome, Scratch, assert_split, counts, parse_folded};
