@@ -5,7 +5,7 @@ mod counters;
 mod errors;
 mod events;
 mod pipe;
-#[cfg(test)]
+#[cfg(all(test, target_os = "linux"))]
 mod tests;
 mod transcript;
 
