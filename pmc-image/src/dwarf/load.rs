@@ -89,11 +89,13 @@ fn section<'a>(
     name: Option<&str>,
     buffers: &'a Arena<Vec<u8>>,
 ) -> Result<Reader<'a>, Failure> {
-    // These describe variables, types and macros: large, and never needed for frames.
+    // These describe variables, types and macros: large, and never needed for frames. But a
+    // package's index refers to them, and gimli checks that.
     let is_needed = |name: &&str| {
         ![".debug_loc", ".debug_mac", ".debug_types", ".debug_names"]
             .iter()
             .any(|unneeded| name.starts_with(unneeded))
+            || file.section(".debug_cu_index").is_some()
     };
     let bytes = match name.filter(is_needed).map(|name| file.debug_section(name)).transpose()? {
         Some(Cow::Borrowed(bytes)) => bytes,

@@ -9,6 +9,9 @@ use super::{Function, FunctionTable, from_unwind_tables, plt};
 use crate::elf::until_nul;
 use crate::{ElfAddress, ElfFile, Machine};
 
+/// C libraries keep these as aliases of the standard names, and they would win by being short.
+const OBSOLETE: [&[u8]; 4] = [b"bcmp", b"cfree", b"index", b"rindex"];
+
 struct Candidate<'a> {
     start: u64,
     size: u64,
@@ -16,7 +19,7 @@ struct Candidate<'a> {
     name: &'a [u8],
     binding: u8,
     is_typed: bool,
-    is_old_version: bool,
+    is_obsolete: bool,
 }
 
 impl Candidate<'_> {
@@ -24,7 +27,7 @@ impl Candidate<'_> {
     fn rank(&self) -> impl Ord {
         let underscores = self.name.iter().take_while(|&&byte| byte == b'_').count();
         (
-            (self.size == 0, !self.is_typed, self.is_old_version, underscores),
+            (self.size == 0, !self.is_typed, self.is_obsolete, underscores),
             (self.name.contains(&b'.'), self.binding == STB_LOCAL, self.binding == STB_WEAK),
             (self.name.len(), self.name),
         )
@@ -104,7 +107,8 @@ fn candidates(file: &ElfFile) -> impl Iterator<Item = Candidate<'_>> {
             name,
             binding: symbol.st_bind(),
             is_typed,
-            is_old_version: !version.is_empty() && !version.starts_with(b"@@"),
+            is_obsolete: !version.is_empty() && !version.starts_with(b"@@")
+                || OBSOLETE.contains(&name),
         })
     })
 }

@@ -78,7 +78,7 @@ fn a_module_s_relocated_dwarf_gives_lines() {
     let (file, line) = row["name"].as_str().unwrap().rsplit_once(':').unwrap();
     let (line, start) = (
         line.parse::<usize>().unwrap(),
-        source.lines().position(|line| line.contains("burn_heavy")).unwrap(),
+        source.lines().position(|line| line.contains("void burn_heavy")).unwrap(),
     );
     assert!(file.ends_with("burn.c") && (start..start + 5).contains(&line), "{row}");
 }

@@ -200,7 +200,7 @@ fn plt_stubs_have_the_names_that_objdump_gives_them() {
         ("gcc -fcf-protection -Wl,-z,ibtplt", "objdump"),
         ("gcc -fuse-ld=lld", "objdump"),
         ("gcc -m32", "objdump"),
-        ("aarch64-linux-gnu-gcc-12", "aarch64-linux-gnu-objdump"),
+        ("clang --target=aarch64-linux-gnu -fuse-ld=lld", "llvm-objdump"),
     ] {
         let listing = scratch.sh(&format!("mkdir -p root; {compiler} -shared -fPIC -nostdlib source.c -o root/a.so; {objdump} -d root/a.so"));
         let mut log = LogBuilder::default();
@@ -230,9 +230,10 @@ fn signed_pointers_thumb_code_and_32_bit_processes_are_named() {
         let file = testkit::Linked::read(&scratch, "root/a.so");
         let [first, second] = ["first", "second"].map(|name| 0x1000_0000 + (file.start(name) & !1));
         let mut log = LogBuilder::of(Version::MAJOR_10, CpuType(cpu));
-        // The caller's last instruction is the call, so its return address is the next function's start.
+        // The caller's last instruction is the call, so its return address lies past its end.
+        let after_first = 0x1000_0000 + (file.range("first").end & !(decoration & 1));
         log.exec("/a.so", 0x1000_0000)
-            .samples(1, &[first, second | decoration])
+            .samples(1, &[first, after_first | decoration])
             .samples(1, &[second])
             .save(&scratch);
         assert_eq!(folded(&scratch), counts([("first;first", 1), ("second", 1)]), "{target}");

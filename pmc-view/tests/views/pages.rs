@@ -1,5 +1,6 @@
 //! Pages that are not the analysing host's, under files that are aligned to more than a page.
 
+use pmclog_format::{Preamble, Records};
 use testkit::{Linked, LogBuilder, Scratch, counts};
 
 use crate::{folded, scratch};
@@ -138,4 +139,24 @@ fn a_log_from_a_real_kernel_with_16_kib_pages_gets_its_names() {
         &[("program_hot", 0.6), ("library_warm", 0.3), ("program_cool", 0.1)],
     );
     assert!(!top.to_string().contains("decoy"));
+
+    // Without the recorder's extensions, only MAP_IN's page shift places the library.
+    let (scratch, bytes) = (
+        scratch(),
+        std::fs::read(testkit::in_repository("tests/logs/pmcstat-rs/arm64-16k.pmclog")).unwrap(),
+    );
+    let records =
+        Records::new(Preamble::detect(&bytes).unwrap().format, &bytes, 0).map(Result::unwrap);
+    scratch.write(
+        "log",
+        records
+            .filter(|raw| !raw.is_extension())
+            .map(|raw| raw.bytes())
+            .collect::<Vec<_>>()
+            .concat(),
+    );
+    let plain = scratch
+        .run("pmc-view top log --format json --sysroot $REPO/tests/logs/pmcstat-rs/arm64-16k")
+        .json();
+    assert_eq!(plain["rows"].as_array().unwrap()[..3], top["rows"].as_array().unwrap()[..3]);
 }

@@ -1,0 +1,65 @@
+//! Every way in which a run ends.
+
+use std::process::Stdio;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use crate::{records, scratch, view, with_programs};
+
+#[test]
+#[ignore = "needs root"]
+fn a_signal_at_any_moment_leaves_a_whole_log() {
+    let scratch = with_programs("split");
+    for (round, signal) in (0..55u64).zip(["INT"; 50].into_iter().chain(["TERM"; 5])) {
+        let mut command =
+            scratch.shell("rm -f log; exec pmcstat-rs -U -S cycles -O log ./split 1000000");
+        _ = std::fs::remove_file(scratch.path("log"));
+        let mut recorder = command.stderr(Stdio::null()).spawn().unwrap();
+        while !scratch.path("log").exists() {
+            assert!(recorder.try_wait().unwrap().is_none());
+            std::thread::yield_now();
+        }
+        sleep(Duration::from_micros(round * round * 7919 % 250_000));
+        scratch.sh(&format!("kill -{signal} {}", recorder.id()));
+        let sent = Instant::now();
+        while recorder.try_wait().unwrap().is_none() {
+            assert!(sent.elapsed() < Duration::from_secs(1), "round {round} hangs");
+            sleep(Duration::from_millis(5));
+        }
+        assert!(recorder.wait().unwrap().success());
+        let info = view(&scratch, "info");
+        assert!(info["closed"] == true && info["warnings"] == serde_json::json!([]), "{info}");
+    }
+    scratch.run("sleep 0.1; ls -l /proc/[0-9]*/exe 2>&1 | grep $PWD/split").fails(1, "");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_time_limit_leaves_the_command_running() {
+    let scratch = scratch();
+    scratch.sh("pmcstat-rs -l 0.2 -P cycles -O log sh -c 'sleep 2; : > ended' >/dev/null 2>&1; test ! -e ended");
+    assert_eq!(records(&scratch).pop().unwrap()["type"], "CLOSELOG");
+    scratch.sh("sleep 3; test -e ended");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_killed_recorder_leaves_its_samples_with_their_names() {
+    let scratch = with_programs("split");
+    scratch.sh("pmcstat-rs -P cycles -O log timeout 2 true 2>&1; pmcstat-rs -d -P cycles -O log timeout 2 ./split 1000000 & sleep 1; kill -KILL $!; rm split");
+    assert_eq!(view(&scratch, "info")["closed"], false);
+    assert!(crate::top(&scratch, "")["hot"] > 100);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_command_that_cannot_start_is_an_error_and_its_own_status_is_not() {
+    let scratch = scratch();
+    scratch
+        .run("echo old > log; pmcstat-rs -P cycles -O log ./absent")
+        .fails(71, "cannot run ./absent");
+    scratch.run("pmcstat-rs -P nonsense -O log true").fails(71, "no such event");
+    assert_eq!(scratch.read("log"), b"old\n");
+    scratch.run("pmcstat-rs -q -P cycles -O log false").quiet();
+    scratch.run("pmcstat-rs -P cycles -O /dev/full true").fails(71, "No space left");
+}
