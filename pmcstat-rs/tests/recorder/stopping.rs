@@ -46,7 +46,7 @@ fn a_time_limit_leaves_the_command_running() {
 #[ignore = "needs root"]
 fn a_killed_recorder_leaves_its_samples_with_their_names() {
     let scratch = with_programs("split");
-    scratch.sh("pmcstat-rs -P cycles -O log timeout 2 true 2>&1; pmcstat-rs -d -P cycles -O log timeout 2 ./split 1000000 & sleep 1; kill -KILL $!; rm split");
+    scratch.sh("pmcstat-rs -d -P cycles -O log timeout 2 ./split 1000000 & sleep 1; kill -KILL $!; rm split");
     assert_eq!(view(&scratch, "info")["closed"], false);
     assert!(crate::top(&scratch, "")["hot"] > 100);
 }
