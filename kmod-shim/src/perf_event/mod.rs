@@ -207,6 +207,8 @@ fn attributes(settings: &Settings) -> sys::perf_event_attr {
     attr.set_watermark(1);
     attr.set_exclude_user(settings.exclude_user.into());
     attr.set_exclude_kernel(settings.exclude_kernel.into());
+    // Newer kernels refuse an ordinary user's call chains without this.
+    attr.set_exclude_callchain_kernel(settings.exclude_kernel.into());
     attr.set_exclude_hv((settings.exclude_kernel || settings.exclude_user).into());
     attr.set_inherit((settings.follow != Follow::Nothing).into());
     attr.set_inherit_thread((settings.follow == Follow::Threads && is_modern).into());

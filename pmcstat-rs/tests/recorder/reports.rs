@@ -145,6 +145,8 @@ fn call_trees_equal_pmcstat_s() {
     for (log, program) in [("split", "split"), ("tree", "tree"), ("two-events", "faults")] {
         let (ours, theirs) = (ours(&scratch(), log, "-q -F -"), expected(log, "calltree"));
         assert!(ours.lines().take(3).eq(theirs.lines().take(3)));
+        // pmcstat has no name for the return address of the call that ends this function.
+        let theirs = Regex::new("fn=0x20[0-9a-f]{4}").unwrap().replace_all(&theirs, "fn=start_c");
         let (ours, theirs) = (tree_costs(&ours, program), tree_costs(&theirs, program));
         assert!(theirs.len() > 4);
         for (key, costs) in theirs {
@@ -179,7 +181,7 @@ fn callgrind_annotate_and_gprof_read_our_files() {
 fn the_flags_that_shape_a_report_take_effect() {
     let scratch = scratch();
     let run = |flags: &str| scratch.run(&format!("pmcstat-rs {KEPT} {flags}")).ok().out;
-    assert!(run("-G -").contains("main") && !run("-z 1 -G -").contains("main"));
+    assert!(run("-G -").contains("_start") && !run("-z 1 -G -").contains("_start"));
     assert!(run("-G graph").contains("#samples/total") && run("-q -G graph").is_empty());
     assert_eq!(run("-v -G graph").lines().count(), 10);
     assert_eq!([run("-q -i 1 -G -"), run("-q -c 7 -G -")], ["", ""]);

@@ -10,7 +10,7 @@ use crate::{AS_NOBODY, SPLIT, records, scratch, top, view, with_programs};
 fn a_known_split_comes_out_as_it_is_and_as_perf_has_it() {
     let scratch = with_programs("split");
     let report = scratch
-        .sh("perf record -q -N -e cpu-clock -F 3997 ./split 1500; perf report -q -F sample,sym");
+        .sh("perf record -q -N -o perf.data -e cpu-clock -F 3997 ./split 1500; perf report -i perf.data -q -F sample,sym");
     let of_perf = |name: &str| {
         let line =
             report.lines().find(|line| line.trim_end().ends_with(&format!("] {name}"))).unwrap();
