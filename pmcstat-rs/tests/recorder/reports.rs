@@ -110,7 +110,7 @@ fn leaves_and_histograms_equal_pmcstat_s() {
     }
 }
 
-/// The costs of each function of `program` and of each of its calls, summed over addresses.
+/// The costs of each function of `program` and of each call among them, summed over addresses.
 fn tree_costs(tree: &str, program: &str) -> BTreeMap<String, Vec<u64>> {
     let (mut costs, mut image, mut function, mut callee) =
         (BTreeMap::<_, Vec<u64>>::new(), "", "", None);
@@ -118,15 +118,18 @@ fn tree_costs(tree: &str, program: &str) -> BTreeMap<String, Vec<u64>> {
     fn outer(name: &str) -> &str {
         name.rsplit('@').next().unwrap()
     }
+    let mut leaves_program = false;
     for line in tree.lines().skip(5) {
         match line.split_once('=') {
             Some(("ob", path)) => image = path,
             Some(("fn", name)) => function = outer(name),
+            Some(("cob", path)) => leaves_program = path != image,
             Some(("cfn", name)) => callee = Some(name),
-            Some((key, _)) => assert!(["fl", "cob", "cfi", "calls"].contains(&key), "{line}"),
+            Some((key, _)) => assert!(["fl", "cfi", "calls"].contains(&key), "{line}"),
             None => {
                 let (numbers, callee) = (line.split(' ').skip(2), callee.take().unwrap_or("self"));
-                if image.ends_with(&format!("/{program}")) && !callee.contains('@') {
+                let is_inside = !std::mem::take(&mut leaves_program) && !callee.contains('@');
+                if image.ends_with(&format!("/{program}")) && is_inside {
                     let sums = costs.entry(format!("{function} {callee}")).or_default();
                     sums.resize(numbers.clone().count(), 0);
                     sums.iter_mut()

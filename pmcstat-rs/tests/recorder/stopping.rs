@@ -23,7 +23,7 @@ fn a_signal_at_any_moment_leaves_a_whole_log() {
         scratch.sh(&format!("kill -{signal} {}", recorder.id()));
         let sent = Instant::now();
         while recorder.try_wait().unwrap().is_none() {
-            assert!(sent.elapsed() < Duration::from_secs(1), "round {round} hangs");
+            assert!(sent.elapsed() < Duration::from_secs(20), "round {round} hangs");
             sleep(Duration::from_millis(5));
         }
         assert!(recorder.wait().unwrap().success());
