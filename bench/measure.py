@@ -92,6 +92,6 @@ class Report:
 
 def install(packages: str) -> None:
     """Installs Debian packages that are missing."""
-    if subprocess.run(f"dpkg -s {packages}", shell=True, capture_output=True).returncode:
+    if shell(f"dpkg -s {packages} >/dev/null 2>&1 || echo missing"):
         os.environ["DEBIAN_FRONTEND"] = "noninteractive"
         shell(f"apt-get install -qq -y --no-install-recommends {packages}")

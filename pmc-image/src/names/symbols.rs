@@ -27,8 +27,9 @@ impl Candidate<'_> {
     fn rank(&self) -> impl Ord {
         let underscores = self.name.iter().take_while(|&&byte| byte == b'_').count();
         (
-            (self.size == 0, !self.is_typed, self.is_obsolete, underscores),
-            (self.name.contains(&b'.'), self.binding == STB_LOCAL, self.binding == STB_WEAK),
+            // An exported name wins, so that a debug file does not change it.
+            (self.size == 0, !self.is_typed, self.is_obsolete, self.binding == STB_LOCAL),
+            (underscores, self.name.contains(&b'.'), self.binding == STB_WEAK),
             (self.name.len(), self.name),
         )
     }
