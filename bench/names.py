@@ -85,12 +85,15 @@ def compare(report: Report, language: str, path: str) -> None:
 def race(report: Report, path: str) -> None:
     """20,000 samples, each with ten frames, all over one large library."""
     addresses = code_addresses(path, 20_000)
-    write_addresses(addresses)
+    after_calls = shell(f"objdump -d {path} | awk 'found {{ print $1 }} {{ found = /\\tcall/ }}'")
+    returns = [int(word[:-1], 16) for word in after_calls.split() if word.endswith(":")]
+    returns = random.Random(1).sample(returns, 10_000)
+    write_addresses(addresses + [address - 1 for address in returns])
     with open("sparse", "wb") as file:
         machine, image = Machine(file, 1, 0), m.Image(path)
         machine.map_in(SHELL, image.text_start & -4096, image)
         for leaf in addresses:
-            callers = [address + 1 for address in machine.rng.choices(addresses, k=9)]
+            callers = machine.rng.choices(returns, k=9)
             stack = struct.pack("<10Q", leaf, *callers)
             machine.record(m.CALLCHAIN, "IIII80s", SHELL, SHELL, machine.pmc(0), 1, stack)
         machine.close()

@@ -17,6 +17,7 @@ pub struct Image {
     symbols: OnceLock<FunctionTable>,
     unwind_ranges: OnceLock<FunctionTable>,
     origin: OnceLock<Option<u64>>,
+    has_dwarf: OnceLock<bool>,
 }
 
 impl Image {
@@ -30,13 +31,14 @@ impl Image {
             symbols: OnceLock::new(),
             unwind_ranges: OnceLock::new(),
             origin: OnceLock::new(),
+            has_dwarf: OnceLock::new(),
         }
     }
 
     /// Gives the image its file, which came from `place`, so that it is not looked for.
     pub fn set_file(&mut self, file: ElfFile, place: &str) {
         self.finder.take("image", place.into(), file.bytes.clone());
-        self.main = OnceLock::from(Some(file.into()));
+        (self.main, self.has_dwarf) = (OnceLock::from(Some(file.into())), OnceLock::new());
     }
 
     /// Gives the image the functions that its log holds. Their names come before any file's.
@@ -55,6 +57,13 @@ impl Image {
         &self.finder.identity
     }
 
+    /// Its build id: the log's, or else its file's.
+    pub fn build_id(&self) -> Option<&[u8]> {
+        Some(&self.identity().build_id[..])
+            .filter(|id| !id.is_empty())
+            .or_else(|| self.file()?.build_id())
+    }
+
     /// Whether the log holds any of its functions.
     pub fn has_logged_functions(&self) -> bool {
         self.logged.iter().any(|table| !table.is_empty())
@@ -65,9 +74,23 @@ impl Image {
         self.main().or_else(|| self.debug()).map(|found| &found.file)
     }
 
+    /// Its own file, byte for byte. A debug file does not count.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        self.main().map(|found| found.file.bytes())
+    }
+
+    /// Where that file was found: its path, or words such as "the archive".
+    pub fn place(&self) -> Option<String> {
+        self.main()?;
+        let mut attempts = self.attempts().into_iter();
+        attempts
+            .find(|attempt| attempt.part == "image" && attempt.outcome == Outcome::Used)
+            .map(|used| used.place)
+    }
+
     /// Whether a file with DWARF was found.
     pub fn has_dwarf(&self) -> bool {
-        self.dwarf_file().is_some()
+        *self.has_dwarf.get_or_init(|| self.dwarf_file().is_some())
     }
 
     /// Every place that has been tried so far. Those for one part are in the order of the search.
@@ -114,6 +137,11 @@ impl Image {
         };
         let in_file = addresses.iter().map(|address| ElfAddress(address.0.wrapping_add(origin)));
         dwarf::source_frames(&self.finder, debug, &in_file.collect::<Vec<_>>())
+    }
+
+    /// What its file calls `address`. That differs for a Linux kernel, which moves at each boot.
+    pub fn file_address(&self, address: ElfAddress) -> Option<ElfAddress> {
+        Some(ElfAddress(address.0.wrapping_add(self.origin()?)))
     }
 
     fn main(&self) -> Option<&Found> {

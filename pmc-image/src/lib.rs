@@ -20,5 +20,5 @@ pub use compression::Compression;
 pub use dwarf::SourceFrame;
 pub use elf::{ElfError, ElfFile, Machine, Placement};
 pub use image::Image;
-pub use names::{Function, FunctionTable, demangle};
+pub use names::{Function, FunctionTable, KernelSymbols, demangle};
 pub use search::{Attempt, Debuginfod, Identity, Outcome, Role, Search};

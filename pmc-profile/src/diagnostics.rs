@@ -11,27 +11,54 @@ pub struct Error {
     /// The log's name.
     pub log: String,
     /// What is wrong, and where.
-    pub cause: ErrorKind,
+    pub cause: Cause,
+}
+
+/// What is wrong with an input.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Cause {
+    /// It cannot be read as a log.
+    #[error("{0}{cure}", cure = cure(.0))]
+    Log(#[from] ErrorKind),
+    /// It is in another format, and cannot be read for this reason.
+    #[error("{0}")]
+    Import(String),
+    /// It has more than so many of something.
+    #[error("refused: it has more than {0} {1}; if it is real, record for a shorter time")]
+    Limit(u64, &'static str),
+}
+
+impl From<std::io::Error> for Cause {
+    fn from(error: std::io::Error) -> Self {
+        Self::Log(error.into())
+    }
+}
+
+fn cure(fault: &ErrorKind) -> &'static str {
+    match fault {
+        ErrorKind::Empty => "; the recorder wrote nothing, so record again",
+        ErrorKind::NotALog(_) => {
+            "; give a log of `pmcstat -O` or `pmc record`, an archive, perf.data, \
+             the text of `pmcstat -G` or folded stacks"
+        }
+        ErrorKind::UnsupportedVersion(_) | ErrorKind::UnsupportedContainer(_) => {
+            "; if it is newer, look for a later release of this program"
+        }
+        ErrorKind::Truncated => ", its very first; copy or record it again",
+        _ => "",
+    }
 }
 
 impl Error {
-    pub(crate) fn new(log: &str, cause: impl Into<ErrorKind>) -> Self {
+    pub(crate) fn new(log: &str, cause: impl Into<Cause>) -> Self {
         Self { log: log.into(), cause: cause.into() }
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let cure = match self.cause {
-            ErrorKind::Empty => "; the recorder wrote nothing, so record again",
-            ErrorKind::NotALog(_) => "; give a file written by `pmcstat -O` or `pmc record`",
-            ErrorKind::UnsupportedVersion(_) | ErrorKind::UnsupportedContainer(_) => {
-                "; if it is newer, look for a later release of this program"
-            }
-            ErrorKind::Truncated => ", its very first; copy or record it again",
-            _ => "",
-        };
-        write!(f, "{}: {}{cure}", self.log, self.cause)
+        write!(f, "{}: {}", self.log, self.cause)
     }
 }
 
@@ -51,6 +78,10 @@ pub enum Warning {
     UnknownCpu(u32),
     /// Decompression stopped after so many bytes, for this reason.
     BadCompression(u64, String),
+    /// A call graph stops early, at this line.
+    CutText(u64),
+    /// So many lines among a text's stacks are none; the first has this number.
+    BadLines(u64, u64),
 }
 
 impl Warning {
@@ -79,6 +110,14 @@ impl fmt::Display for Warning {
             }
             Self::UnknownRecords(count, number) => {
                 write!(f, "skipped {count} record(s) of unknown type, the first of type {number}")
+            }
+            Self::CutText(line) => write!(
+                f,
+                "the graph is cut short at line {line}: later samples are missing, \
+                 and the last tree may lack callers"
+            ),
+            Self::BadLines(count, line) => {
+                write!(f, "skipped {count} line(s) that hold no stack, the first at line {line}")
             }
             Self::UnknownCpu(number) => {
                 write!(f, "unknown CPU type {number:#x}; the samples are not affected")

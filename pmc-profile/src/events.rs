@@ -149,6 +149,10 @@ impl Events {
         *self.list[event.0].cpus.entry(cpu.into()).or_default() += samples;
     }
 
+    pub fn counter_count(&self) -> u64 {
+        self.counters.len().max(self.list.len()) as u64
+    }
+
     fn add(&mut self, mut event: Event) -> EventId {
         let count = self.name_counts.entry(event.name.clone()).or_default();
         *count += 1;

@@ -50,6 +50,10 @@ pub struct Facts {
     pub page_size: PageSize,
     /// How that became known.
     pub page_size_source: PageSizeSource,
+    /// Whether its samples do not tell their CPU, as perf's mostly do not. All are then on CPU 0.
+    pub lacks_cpus: bool,
+    /// Whether any of its threads had labels.
+    pub has_labels: bool,
     /// The number of records of each type.
     pub records: BTreeMap<Kind, u64>,
     /// The losses that the log reports. Only pmcstat-rs reports any.
@@ -72,6 +76,8 @@ impl Facts {
             sample_stamps: None,
             page_size: PageSize::SMALLEST,
             page_size_source: PageSizeSource::Assumed,
+            lacks_cpus: false,
+            has_labels: false,
             records: BTreeMap::new(),
             losses: BTreeMap::new(),
             warnings: Vec::new(),

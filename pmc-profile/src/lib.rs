@@ -1,16 +1,16 @@
 //! Turns hwpmc logs into resolved samples and profiles.
 //!
-//! [`Recording::open`] makes the first pass over a log and builds the history of its address
+//! [`Source::open`] recognises a file by its content. A [`Recording`] makes the first pass over a log and builds the history of its address
 //! spaces. The second pass yields each [`Sample`] with the mappings of its own moment, and a
 //! [`Profile`] counts those samples by stack. [`Live`] does the same for a log that is still
 //! being written. Work is spread over rayon's current thread pool, and no result depends on its
 //! size.
 //!
 //! ```no_run
-//! use pmc_profile::{LogFile, Options, Query, Recording};
+//! use pmc_profile::{Options, Query, Source};
 //!
-//! let recording = Recording::open(LogFile::open("out.pmclog".as_ref())?, &Options::default())?;
-//! let profile = recording.profile(&Query::default())?;
+//! let sources = Source::open("out.pmclog".as_ref(), &Options::default())?;
+//! let profile = sources[0].profile(&Query::default())?;
 //! for row in profile.rows() {
 //!     let names: Vec<_> = profile.stack(row).map(|frame| &*frame.name).collect();
 //!     println!("{} {}", names.join(";"), row.samples);
@@ -22,25 +22,38 @@ mod diagnostics;
 mod events;
 mod facts;
 mod history;
+mod import;
 mod infer;
 mod input;
+mod labels;
+mod limits;
 mod live;
+mod maps;
 mod profile;
+mod progress;
 mod recording;
 mod sample;
 mod selection;
+mod source;
 mod stream;
 
-pub use diagnostics::{Error, Warning};
+pub use diagnostics::{Cause, Error, Warning};
 pub use events::{Event, EventId};
 pub use facts::{Facts, PageSizeSource};
 pub use history::{GUESSED_LENGTH, ImageId, LoggedImage};
+pub use import::{HardwareTrace, Imported, Switch, TextKind, TraceStream};
 pub use input::LogFile;
+pub use labels::Labels;
 pub use live::Live;
-pub use profile::{Detail, Fit, Frame, Group, ImageUse, Profile, Query, Row, Task};
+pub use maps::MappedCode;
+pub use profile::{
+    Detail, Fit, Frame, FrameFilter, Group, ImageUse, Index, Profile, Query, Row, RowFinder, Task,
+};
+pub use progress::Progress;
 pub use recording::{Options, Recording};
 pub use sample::{Code, Location, Sample};
-pub use selection::Selection;
+pub use selection::{Glob, Selection};
+pub use source::Source;
 pub use stream::Chunk;
 
 type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;

@@ -22,7 +22,7 @@ pub struct Live {
 impl Live {
     /// Starts before a log's first record.
     pub fn new(preamble: &Preamble, options: &Options) -> Self {
-        let mut context = Context::new(preamble, options);
+        let mut context = Context::new(preamble, options, "");
         context.history.forgets_past = true;
         Self { context, assembler: Assembler::default(), is_settled: false }
     }

@@ -1,6 +1,7 @@
 //! A log after its first pass.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use pmc_image::{Machine, PageSize, Search};
@@ -28,6 +29,10 @@ pub struct Options {
     pub event_names: Vec<(EventCode, String)>,
     /// Its stamps in a second.
     pub stamps_per_second: Option<u64>,
+    /// Whether to read the hardware trace that a perf.data file may hold.
+    pub with_trace: bool,
+    /// Where to note how far the work has come.
+    pub progress: Arc<Progress>,
 }
 
 /// All that samples are resolved against.
@@ -38,13 +43,16 @@ pub(crate) struct Context {
     pub images: Images,
     pub history: History,
     pub conventions: Conventions,
+    /// The labels of a sample whose thread had none.
+    host: Labels,
+    label_sets: HashMap<u64, Labels>,
     /// A PMCALLOCATE is held back until it is clear whether its event's name follows.
     allocation: Option<(u64, Vec<u8>)>,
     has_started: bool,
 }
 
 impl Context {
-    pub fn new(preamble: &Preamble, options: &Options) -> Self {
+    pub fn new(preamble: &Preamble, options: &Options, name: &str) -> Self {
         let mut facts = Facts::new(preamble);
         if let Some(size) = options.page_size {
             (facts.page_size, facts.page_size_source) = (size, PageSizeSource::Given);
@@ -58,7 +66,28 @@ impl Context {
         events.given_names = options.event_names.clone();
         let history = History::new(Self::assumptions(&facts), &[]);
         let conventions = Conventions::default();
-        Self { facts, events, images, history, conventions, allocation: None, has_started: false }
+        let (host, label_sets) = (Labels::from_iter([(Labels::HOST, name)]), HashMap::default());
+        Self {
+            facts,
+            events,
+            images,
+            history,
+            conventions,
+            host,
+            label_sets,
+            allocation: None,
+            has_started: false,
+        }
+    }
+
+    pub fn labels(&self, set: u64) -> &Labels {
+        self.label_sets.get(&set).unwrap_or(&self.host)
+    }
+
+    fn check_limits(&self) -> Result<(), Cause> {
+        limits::IMAGES.check(self.images.list.len() as u64)?;
+        limits::MAPPINGS.check(self.images.mappings)?;
+        limits::COUNTERS.check(self.events.counter_count())
     }
 
     pub fn assumptions(facts: &Facts) -> Assumptions {
@@ -109,12 +138,21 @@ impl Context {
                 }
                 self.history.ignores_map_in = capture.all_mappings;
                 self.images.common.ran_on_freebsd = capture.system == "FreeBSD";
+                if !capture.host.is_empty() {
+                    self.host = Labels::from_iter([(Labels::HOST, &*capture.host)]);
+                }
                 facts.capture = Some(capture);
                 self.images.common.machine = facts.machine();
             }
             (_, Some(Extension::Image(info))) => self.images.declare(info),
             (_, Some(Extension::Symbols(symbols))) => self.images.add_symbols(symbols),
             (_, Some(Extension::ImageBytes(bytes))) => self.images.add_bytes(bytes),
+            (_, Some(Extension::Labels(set))) if !self.history.forgets_past => {
+                let own = set.labels.iter().map(|label| (text(&label.key), text(&label.value)));
+                let host = self.host.iter().map(|(key, value)| (key.into(), value.into()));
+                self.label_sets.insert(set.id, host.chain(own).collect());
+                facts.has_labels = true;
+            }
             (_, Some(Extension::Loss(loss))) => {
                 let sum = facts.losses.entry(loss.cause).or_default();
                 *sum = sum.saturating_add(loss.count);
@@ -156,33 +194,61 @@ pub struct Recording {
     pub(crate) log: LogFile,
     pub(crate) chunks: Vec<Range<u64>>,
     pub(crate) context: Context,
+    pub(crate) trace: Option<HardwareTrace>,
 }
 
 impl Recording {
-    /// Makes the first pass over `log`.
-    pub fn open(log: LogFile, options: &Options) -> Result<Self, Error> {
-        let preamble = log.preamble()?;
+    /// Makes the first pass over a log or a perf.data file. Logs that were joined, as by `cat`,
+    /// give a recording each.
+    pub fn open(log: LogFile, options: &Options) -> Result<Vec<Self>, Error> {
+        if import::perf::is_perf_data(&log.prefix()?) {
+            return import::perf::open(&log, options).map(|recording| vec![recording]);
+        }
+        let (name, mut all, mut next) = (log.name().to_owned(), Vec::new(), Some(log));
+        while let Some(log) = next {
+            limits::JOINED_LOGS
+                .check(all.len() as u64 + 1)
+                .map_err(|cause| Error::new(&name, cause))?;
+            let recording;
+            (recording, next) = Self::open_first(log, options)?;
+            all.push(recording);
+            next.iter_mut().for_each(|log| log.name = format!("{name} (log {})", all.len() + 1));
+        }
+        Ok(all)
+    }
+
+    /// Also returns what follows the log in its file.
+    pub(crate) fn open_first(
+        mut log: LogFile,
+        options: &Options,
+    ) -> Result<(Self, Option<LogFile>), Error> {
+        let (preamble, name) = (log.preamble()?, log.name().to_owned());
         let mut scan = scan(&log, &preamble)?;
+        let rest = scan.next_log.map(|offset| log.split_off(offset));
         let mut options = options.clone();
         options.search.archive = log.archive.clone();
-
-        let mut context = Context::new(&preamble, &options);
+        let mut context = Context::new(&preamble, &options, &name);
         let chunks = std::mem::take(&mut scan.chunks);
-        let changes = read_facts(&mut context, &scan);
+        let refused = |cause| Error::new(&name, cause);
+        let changes = read_facts(&mut context, &scan).map_err(refused)?;
         context.facts.warnings.extend(log.warning.iter().cloned().chain(scan.warnings()));
         infer::page_size(&mut context, &changes);
 
-        let mut recording = Self { log, chunks, context };
-        recording.replay(&changes, Context::assumptions(&recording.context.facts));
+        let mut recording = Self { log, chunks, context, trace: None };
+        recording
+            .replay(&changes, Context::assumptions(&recording.context.facts))
+            .map_err(refused)?;
         let pie_biases = infer::pie_biases(&mut recording)?;
         if !pie_biases.is_empty() {
             let assumptions = Context::assumptions(&recording.context.facts);
-            recording.replay(&changes, Assumptions { pie_biases, ..assumptions });
+            recording
+                .replay(&changes, Assumptions { pie_biases, ..assumptions })
+                .map_err(refused)?;
         }
-        Ok(recording)
+        Ok((recording, rest))
     }
 
-    fn replay(&mut self, changes: &[RawRecord<'_>], assumptions: Assumptions) {
+    fn replay(&mut self, changes: &[RawRecord<'_>], assumptions: Assumptions) -> Result<(), Cause> {
         let Context { history, images, facts, .. } = &mut self.context;
         let ignores_map_in = history.ignores_map_in;
         // Linux reports anonymous memory as mappings of its own.
@@ -190,8 +256,11 @@ impl Recording {
         let jit_pids = if lists_anonymous { Vec::new() } else { images.search.perf_map_pids() };
         *history = History::new(assumptions, &jit_pids);
         history.ignores_map_in = ignores_map_in;
+        images.mappings = 0;
         let mut assembler = Assembler::default();
         for raw in changes {
+            self.context.check_limits()?;
+            let Context { history, images, .. } = &mut self.context;
             if let Ok(Some(Extension::Mapping(mapping))) = assembler.push(raw) {
                 history.apply_mapping(Moment::of(raw), &mapping, images);
             } else if let Ok(record) = raw.decode() {
@@ -199,6 +268,7 @@ impl Recording {
             }
         }
         self.context.settle_conventions();
+        Ok(())
     }
 
     /// The log itself.
@@ -226,6 +296,11 @@ impl Recording {
         &self.context.images[id]
     }
 
+    /// The hardware trace of a perf.data file, if [`Options::with_trace`] asked for it.
+    pub fn trace(&self) -> Option<&HardwareTrace> {
+        self.trace.as_ref()
+    }
+
     /// Where its files are looked for.
     pub fn search(&self) -> &Search {
         &self.context.images.search
@@ -233,7 +308,7 @@ impl Recording {
 }
 
 /// Reads what holds for the whole log, and returns the changes to processes in time order.
-fn read_facts<'a>(context: &mut Context, scan: &'a Scan) -> Vec<RawRecord<'a>> {
+fn read_facts<'a>(context: &mut Context, scan: &'a Scan) -> Result<Vec<RawRecord<'a>>, Cause> {
     let format = context.facts.format;
     let (mut assembler, mut changes, mut bad) = (Assembler::default(), Vec::new(), Vec::new());
     for raw in scan.kept(format) {
@@ -245,16 +320,19 @@ fn read_facts<'a>(context: &mut Context, scan: &'a Scan) -> Vec<RawRecord<'a>> {
             changes.push(raw);
         }
         context.learn(&raw, &record.body, extension);
+        context.check_limits()?;
+        limits::PROCESS_CHANGES.check(changes.len() as u64)?;
     }
     context.finish_allocation(None);
     context.images.refresh();
     for tally in &scan.tallies {
         let events = &mut context.events;
         events.count(tally.pmc, tally.first_offset, tally.cpu, tally.samples, format.version);
+        context.check_limits()?;
     }
     let facts = &mut context.facts;
     (facts.records, facts.sample_stamps) = (scan.kinds.clone(), scan.times);
     facts.warnings.extend(bad.first().map(|&first| Warning::BadRecords(bad.len() as u64, first)));
-    changes.sort_by_key(Moment::of);
-    changes
+    changes.sort_by_cached_key(Moment::of);
+    Ok(changes)
 }

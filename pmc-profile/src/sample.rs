@@ -5,7 +5,7 @@ use pmclog_format::{Body, CallChain, Kind, Part, RawRecord, Words};
 
 use crate::history::{Basis, Mapping, Moment, NameId, State};
 use crate::recording::Context;
-use crate::{EventId, ImageId};
+use crate::{EventId, ImageId, Labels};
 
 /// How the addresses in a log's samples are to be read.
 #[derive(Clone, Copy, Debug, Default)]
@@ -16,6 +16,21 @@ pub(crate) struct Conventions {
     pub has_sample_words: bool,
     /// False for major 3, whose samples reach the log a tick late and so may follow their exit.
     pub is_exit_final: bool,
+}
+
+impl Conventions {
+    /// An address from a log, less the bits that are not part of it.
+    #[inline]
+    pub fn clean(&self, word: u64) -> u64 {
+        // Bit 55 tells the half of the address space; the bits around it hold the signature.
+        const SIGNATURE: u64 = 0xffff << 48;
+        let word = if self.has_thumb_bit { word & !1 } else { word };
+        match self.has_signed_pointers {
+            true if word >> 55 & 1 != 0 => word | SIGNATURE,
+            true => word & !SIGNATURE,
+            false => word,
+        }
+    }
 }
 
 /// A sample as its record has it.
@@ -69,6 +84,7 @@ pub struct Sample<'a> {
     pub period: u64,
     /// Whether the recorder marked its stack as lacking outer frames.
     pub is_cut: bool,
+    pub(crate) label_set: u64,
     pub(crate) taken: Taken<'a>,
     pub(crate) moment: Moment,
     pub(crate) process: &'a State,
@@ -117,6 +133,21 @@ impl<'a> Sample<'a> {
         &self.taken.chain
     }
 
+    /// Where its record starts in the log.
+    pub fn offset(&self) -> u64 {
+        self.moment.offset
+    }
+
+    /// The seconds since the log's first record, if the log has a time scale.
+    pub fn seconds(&self) -> Option<f64> {
+        self.context.facts.seconds(self.stamp)
+    }
+
+    /// The labels that its thread had, and its host.
+    pub fn labels(&self) -> &'a Labels {
+        self.context.labels(self.label_set)
+    }
+
     /// Its process's name; empty if the log has none.
     pub fn process_name(&self) -> &'a str {
         self.context.history.name(self.process.name)
@@ -148,7 +179,8 @@ impl<'a> Sample<'a> {
 
     /// Its stack from the sampled instruction outwards. It has at least one entry.
     pub fn locations(&self) -> impl Iterator<Item = Location> + use<'a> {
-        std::iter::once(self.leaf().0).chain(self.callers())
+        let (leaf, mapping) = self.leaf();
+        std::iter::once(leaf).chain(self.callers(mapping))
     }
 
     /// The sampled instruction, and the mapping that it lies in.
@@ -162,9 +194,13 @@ impl<'a> Sample<'a> {
         (walk.step(leaf, true), walk.last)
     }
 
+    /// `near` is the leaf's mapping, in which the first callers often lie too.
     #[inline]
-    pub(crate) fn callers(&self) -> impl Iterator<Item = Location> + use<'a> {
-        let mut walk = self.walk();
+    pub(crate) fn callers(
+        &self,
+        near: Option<&'a Mapping>,
+    ) -> impl Iterator<Item = Location> + use<'a> {
+        let mut walk = Walk { last: near, ..self.walk() };
         self.taken.callers.iter().map(move |address| walk.step(address, false))
     }
 
@@ -196,13 +232,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     #[inline]
     fn step(&mut self, word: u64, is_leaf: bool) -> Location {
-        let conventions = &self.context.conventions;
-        let mut word = if conventions.has_thumb_bit { word & !1 } else { word };
-        if conventions.has_signed_pointers {
-            // Bit 55 tells the half of the address space; the bits around it hold the signature.
-            const SIGNATURE: u64 = 0xffff << 48;
-            word = if word >> 55 & 1 != 0 { word | SIGNATURE } else { word & !SIGNATURE };
-        }
+        let word = self.context.conventions.clean(word);
         // A thread's first user entry is where it entered the kernel, not a return address.
         let enters_user_code = self.in_kernel && self.is_user_address(word);
         if enters_user_code {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use pmclog_format::extension::{Assembler, Extension, SampleWord};
+use pmclog_format::extension::{Assembler, Extension, SampleNote, SampleWord};
 use pmclog_format::{PmcId, RawRecord, Records};
 use rayon::prelude::*;
 
@@ -47,7 +47,7 @@ pub(crate) struct Resolver<'a> {
     counter: Option<(PmcId, Counter, u64)>,
     process: (i32, &'a State, Range<Moment>),
     kernel: (&'a State, Range<Moment>),
-    noted_period: u64,
+    note: SampleNote,
 }
 
 impl<'a> Resolver<'a> {
@@ -55,16 +55,16 @@ impl<'a> Resolver<'a> {
         let (state, _) = context.history.kernel(Moment::END);
         let never = Moment::END..Moment::END;
         let (process, kernel) = ((0, state, never.clone()), (state, never));
-        Self { context, counter: None, process, kernel, noted_period: 0 }
+        Self { context, counter: None, process, kernel, note: SampleNote::default() }
     }
 
     /// Takes records in file order, and returns those that are samples.
     #[inline]
     pub fn resolve(&mut self, raw: &RawRecord<'a>, moment: Moment) -> Option<Sample<'a>> {
         let Context { history, events, conventions, .. } = self.context;
-        let noted_period = std::mem::take(&mut self.noted_period);
+        let note = std::mem::take(&mut self.note);
         let Some(taken) = Taken::from_record(raw) else {
-            self.noted_period = period_in_note(raw).unwrap_or(0);
+            self.note = note_in(raw).unwrap_or_default();
             return None;
         };
         let (pmc, pid) = (taken.chain.pmc, taken.chain.pid);
@@ -90,12 +90,13 @@ impl<'a> Resolver<'a> {
         }
         let word = SampleWord(if conventions.has_sample_words { raw.spare() } else { 0 });
         let period =
-            if noted_period > 0 { noted_period } else { word.period().unwrap_or(counter.rate) };
+            if note.period > 0 { note.period } else { word.period().unwrap_or(counter.rate) };
         Some(Sample {
             stamp: raw.time(),
             event: counter.event,
             period: period.max(1),
             is_cut: word.is_stack_cut(),
+            label_set: note.label_set,
             taken,
             moment,
             process,
@@ -105,9 +106,9 @@ impl<'a> Resolver<'a> {
     }
 }
 
-fn period_in_note(raw: &RawRecord<'_>) -> Option<u64> {
+fn note_in(raw: &RawRecord<'_>) -> Option<SampleNote> {
     match raw.is_sample_note().then(|| Assembler::default().push(raw))? {
-        Ok(Some(Extension::SampleNote(note))) => Some(note.period),
+        Ok(Some(Extension::SampleNote(note))) => Some(note),
         _ => None,
     }
 }
@@ -120,6 +121,7 @@ impl Recording {
         work: impl Fn(&mut W, Chunk<'_>) + Sync,
     ) -> Result<Vec<W>, Error> {
         let next = AtomicUsize::new(0);
+        self.log.begin_pass();
         let run = |_| {
             let (mut worker, mut window) = (start(), Window::default());
             while let Some(range) = self.chunks.get(next.fetch_add(1, Ordering::Relaxed)) {
@@ -141,6 +143,7 @@ impl Recording {
         render: impl Fn(Chunk<'_>, &mut Vec<u8>) + Sync,
         mut emit: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
+        self.log.begin_pass();
         let batch = 4 * rayon::current_num_threads();
         let mut slots: Vec<(Window, Vec<u8>)> = (0..batch).map(|_| Default::default()).collect();
         for ranges in self.chunks.chunks(batch) {
@@ -159,6 +162,7 @@ impl Recording {
         mut visit: impl FnMut(Chunk<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut window = Window::default();
+        self.log.begin_pass();
         self.chunks.iter().try_for_each(|range| visit(self.read(&mut window, range)?))
     }
 
@@ -169,6 +173,7 @@ impl Recording {
             let cause = std::io::Error::other("the file shrank while it was being read");
             return Err(Error::new(self.log.name(), cause));
         }
+        self.log.progress.advance(length as u64);
         Ok(Chunk { bytes, offset: range.start, context: &self.context })
     }
 }

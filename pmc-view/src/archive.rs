@@ -1,13 +1,23 @@
 //! Packs a log with the files that its samples need.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::sync::Arc;
 
 use pmc_image::ArchiveWriter;
-use pmc_profile::{Detail, Profile, Query, Recording};
+use pmc_profile::{Detail, LogFile, Profile, Query, Recording};
 
 use crate::Error;
+
+/// What to pack besides the files that the samples touch.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The sampled source files.
+    pub sources: bool,
+    /// Every image that was mapped, as the decoding of a trace needs.
+    pub all_images: bool,
+}
 
 /// What went into an archive.
 #[derive(Clone, Debug, Default)]
@@ -28,29 +38,40 @@ pub fn survey(recording: &Recording) -> Result<Profile, Error> {
     Ok(recording.profile(&query)?)
 }
 
-/// Writes the log and the files that its [`survey`] found, and the sampled sources if asked.
+/// Writes `file` with the files that the [`survey`] of each log in it found.
 pub fn write(
-    recording: &Recording,
-    survey: &Profile,
-    with_sources: bool,
+    file: &LogFile,
+    logs: &[(&Recording, &Profile)],
+    options: &Options,
     out: &mut dyn Write,
 ) -> Result<Summary, Error> {
-    let log = recording.log();
-    let mut writer = ArchiveWriter::new(out, log.reader(), log.size())?;
-    let mut summary = Summary::default();
-    let touched: BTreeSet<_> =
-        survey.images().iter().map(|used| Arc::as_ptr(&used.image)).collect();
-    for entry in recording.images() {
-        if touched.contains(&Arc::as_ptr(&entry.image)) {
+    let mut writer = ArchiveWriter::new(out, file.reader(), file.size())?;
+    let (mut summary, mut sources) = (Summary::default(), BTreeMap::new());
+    let surveys = logs.iter().flat_map(|log| log.1.images());
+    let touched: BTreeSet<_> = surveys.map(|used| Arc::as_ptr(&used.image)).collect();
+    let mut entries: Vec<_> = logs.iter().flat_map(|log| log.0.images()).collect();
+    // Of two entries for one image the later counts, and that must be the whole file.
+    entries.sort_by_key(|entry| touched.contains(&Arc::as_ptr(&entry.image)));
+    for entry in entries {
+        if touched.contains(&Arc::as_ptr(&entry.image))
+            || options.all_images && entry.image.bytes().is_some()
+        {
             summary.files += writer.add_image(&entry.image)?;
         } else if entry.logged_id.is_none() {
             // A stock log does not say how far this reached, nor which run-time linker it used.
             writer.add_headers(&entry.image)?;
         }
     }
-    let frames = survey.frames().iter().filter(|_| with_sources);
-    for path in frames.filter_map(|frame| frame.file.as_deref()).collect::<BTreeSet<_>>() {
-        match recording.search().source_file(path) {
+    for (recording, survey) in logs.iter().filter(|_| options.sources) {
+        sources.extend(
+            survey
+                .frames()
+                .iter()
+                .filter_map(|frame| Some((frame.file.as_deref()?, recording.search()))),
+        );
+    }
+    for (path, search) in sources {
+        match search.source_file(path) {
             Some(content) => {
                 writer.add_source(path, content.as_ref())?;
                 summary.sources += 1;

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use pmc_profile::{Frame, Profile};
 use serde_json::json;
 
-use crate::text::{base_name, counted, percent, printable, shorten};
-use crate::tree::{Node, What, flatten, flatten_for_reading};
-use crate::{Format, Style, top};
+use crate::text::{amount, base_name, percent, printable, shorten, unit};
+use crate::tree::{Node, Shape, What, flatten, flatten_for_reading};
+use crate::{Format, Style, table, top};
 
 /// The columns that the two shares take.
 const SHARES_WIDTH: usize = 16;
@@ -21,6 +21,8 @@ pub struct Options {
     pub callers: bool,
     /// Sum up the branches that have less than this percentage of the samples.
     pub min_percent: f64,
+    /// Sum up what lies below so many levels.
+    pub depth: Option<usize>,
 }
 
 /// Writes the tree of `profile`, whose samples are those of `event`.
@@ -32,19 +34,16 @@ pub fn write(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let samples = profile.samples();
-    let least = (samples as f64 * options.min_percent / 100.0).ceil() as u64;
-    if style.format == Format::Json {
-        return write_json(
-            profile,
-            event,
-            &flatten(profile, options.callers, least),
-            options.callers,
-            out,
-        );
+    let shape = Shape {
+        from_leaves: options.callers,
+        ..Shape::new(profile, options.min_percent, options.depth)
+    };
+    if style.format != Format::Text {
+        return write_data(profile, event, shape, style.format, out);
     }
-    let nodes = flatten_for_reading(profile, options.callers, least);
+    let nodes = flatten_for_reading(profile, shape);
     let direction = if options.callers { "callers below callees" } else { "callees below callers" };
-    writeln!(out, "{}: {}, {direction}\n", printable(event), counted(samples, "sample"))?;
+    writeln!(out, "{}: {}, {direction}\n", printable(event), amount(profile, samples))?;
     writeln!(out, " Total    Self  Function")?;
 
     let totals = options.callers.then(|| top::function_totals(profile));
@@ -75,7 +74,7 @@ pub fn write(
         let name = shorten(&label.0, room);
         writeln!(out, "{:>6}  {:>6}  {lead}{name}{}", share(total), share(own), label.1)?;
     }
-    if nodes.iter().any(|node| matches!(node.what, What::Others(_))) {
+    if options.min_percent > 0.0 && nodes.iter().any(|node| matches!(node.what, What::Others(_))) {
         let least = options.min_percent;
         writeln!(out, "\nBranches under {least}% are summed up; --min-percent 0 shows them.")?;
     }
@@ -137,16 +136,15 @@ impl<'a> Guides<'a> {
 }
 
 /// The nodes as a list with depths, as a nested form would be too deep for many parsers.
-fn write_json(
+fn write_data(
     profile: &Profile,
     event: &str,
-    nodes: &[Node],
-    from_leaves: bool,
+    shape: Shape,
+    format: Format,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    write!(out, r#"{{"event":{},"samples":{},"nodes":["#, json!(event), profile.samples())?;
-    for (index, node) in nodes.iter().enumerate() {
-        let own = match (from_leaves, node.depth) {
+    let rows = flatten(profile, shape).into_iter().map(|node| {
+        let own = match (shape.from_leaves, node.depth) {
             (false, _) => node.own,
             (true, 0) => node.total,
             (true, _) => 0,
@@ -158,12 +156,18 @@ fn write_json(
             }
             What::Others(count) => (format!("({count} more)"), None),
         };
-        let node = json!({
+        json!({
             "depth": node.depth, "name": name, "self": own, "total": node.total,
             "image": frame.and_then(|frame| frame.image.as_deref()),
             "inlined": frame.is_some_and(|frame| frame.is_inlined),
-        });
-        write!(out, "{}\n{node}", if index == 0 { "" } else { "," })?;
-    }
-    writeln!(out, "\n]}}")
+        })
+    });
+    let facts = json!({"event": event, "samples": profile.samples(), "unit": unit(profile)});
+    table::write_data(
+        (facts, "nodes"),
+        &["depth", "name", "self", "total", "image", "inlined"],
+        rows,
+        format,
+        out,
+    )
 }

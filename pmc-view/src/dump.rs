@@ -2,36 +2,33 @@
 
 use std::io::Write;
 
-use pmc_profile::Recording;
+use pmc_profile::{Index, Recording};
 use pmclog_format::extension::{Assembler, Extension};
 use pmclog_format::{Body, CallChain, ExecAddresses, Part, RawRecord, Words};
 use serde_json::{Value, json};
 
-use crate::text::{lossy, printable};
+use crate::text::{json_text, lossy, printable};
 use crate::{Error, Format};
 
-/// Writes the records as text, or with [`Format::Json`] as one JSON object on each line.
-pub fn write(recording: &Recording, format: Format, out: &mut dyn Write) -> Result<(), Error> {
+/// Writes the records as text, or with [`Format::Json`] as one JSON object on each line. With an
+/// `index`, the samples that are not in it are left out.
+pub fn write(
+    recording: &Recording,
+    index: Option<&Index>,
+    format: Format,
+    out: &mut dyn Write,
+) -> Result<(), Error> {
     let mut assembler = Assembler::default();
-    let mut lines = Vec::new();
-    recording.for_each_chunk(|chunk| {
-        lines.clear();
-        for raw in chunk.records() {
-            let (kind, fields) = describe(&raw, &mut assembler);
-            let Value::Object(fields) = fields else { continue };
-            if format == Format::Json {
-                let mut line = json!({"type": kind, "offset": raw.offset(), "time": raw.time()});
-                fields.into_iter().for_each(|(name, value)| line[name] = value);
-                writeln!(lines, "{line}")?;
-            } else {
-                write!(lines, "{:>8} {} {kind}", raw.offset(), raw.time())?;
-                fields
-                    .iter()
-                    .try_for_each(|(name, value)| write!(lines, " {name}={}", plain(value)))?;
-                lines.push(b'\n');
-            }
+    crate::filter::for_each_kept(recording, index, |raw| {
+        let (kind, Value::Object(fields)) = describe(raw, &mut assembler) else { return Ok(()) };
+        if format == Format::Json {
+            let mut line = json!({"type": kind, "offset": raw.offset(), "time": raw.time()});
+            fields.into_iter().for_each(|(name, value)| line[name] = value);
+            return Ok(writeln!(out, "{}", json_text(&line))?);
         }
-        Ok(out.write_all(&lines)?)
+        write!(out, "{:>8} {} {kind}", raw.offset(), raw.time())?;
+        fields.iter().try_for_each(|(name, value)| write!(out, " {name}={}", plain(value)))?;
+        Ok(writeln!(out)?)
     })
 }
 
@@ -44,7 +41,8 @@ fn plain(value: &Value) -> String {
             format!("[{}]", items.iter().map(plain).collect::<Vec<_>>().join(" "))
         }
         Value::Object(fields) => {
-            let fields = fields.iter().map(|(name, value)| format!("{name}={}", plain(value)));
+            let fields =
+                fields.iter().map(|(name, value)| format!("{}={}", printable(name), plain(value)));
             format!("{{{}}}", fields.collect::<Vec<_>>().join(" "))
         }
         _ => printable(&value.to_string()).into(),
@@ -174,6 +172,10 @@ fn extension_fields(extension: &Extension) -> Value {
         }),
         Extension::SampleNote(n) => {
             json!({"kind": "note", "period": n.period, "labels": n.label_set})
+        }
+        Extension::Labels(set) => {
+            let labels = set.labels.iter().map(|label| (lossy(&label.key), lossy(&label.value)));
+            json!({"kind": "labels", "id": set.id, "labels": Value::from_iter(labels)})
         }
         _ => json!({"kind": "unknown"}),
     }

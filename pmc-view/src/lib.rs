@@ -6,20 +6,52 @@
 
 pub mod advice;
 pub mod archive;
-#[cfg(feature = "cli")]
-pub mod callgraph;
 pub mod dump;
-#[cfg(feature = "cli")]
-pub mod flamegraph;
+pub mod filter;
 pub mod folded;
-#[cfg(feature = "cli")]
-pub mod info;
 mod output;
 pub mod pmcstat;
+mod progress;
 mod text;
-#[cfg(feature = "cli")]
-pub mod top;
 mod tree;
 
+// The recorder does without these, and without their dependencies.
+#[cfg(feature = "cli")]
+pub mod annotate;
+#[cfg(feature = "cli")]
+pub mod browse;
+#[cfg(feature = "cli")]
+mod by;
+#[cfg(feature = "cli")]
+pub mod callgraph;
+#[cfg(feature = "cli")]
+pub mod diff;
+#[cfg(feature = "cli")]
+pub mod export;
+#[cfg(feature = "cli")]
+pub mod flamegraph;
+#[cfg(feature = "cli")]
+pub mod html;
+#[cfg(feature = "cli")]
+pub mod ibs;
+#[cfg(feature = "cli")]
+pub mod info;
+#[cfg(feature = "cli")]
+pub mod maps;
+#[cfg(feature = "cli")]
+pub mod summary;
+#[cfg(feature = "cli")]
+mod table;
+#[cfg(feature = "cli")]
+pub mod timeline;
+#[cfg(feature = "cli")]
+pub mod top;
+
+#[cfg(feature = "cli")]
+pub use by::By;
 pub use output::{Error, Format, OutputFile, Style};
+pub use progress::ProgressBar;
 pub use text::printable;
+
+type IndexSet<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;
+type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;

@@ -16,6 +16,9 @@ pub enum Error {
     /// The result could not be written.
     #[error(transparent)]
     Write(#[from] io::Error),
+    /// The input lacks what the view needs.
+    #[error("{0}")]
+    Lacking(String),
 }
 
 /// The form of a result.

@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 
+fn is_unsafe(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
 /// `text` with everything that could steer a terminal, end a line or break XML spelt out.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |c: char| {
-        c.is_control()
-            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-    };
     if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) || !text.contains(is_unsafe) {
         return text.into();
     }
@@ -57,6 +58,39 @@ pub fn percent(part: u64, whole: u64) -> String {
 /// "1 sample", "2 samples".
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A count from `profile`, with what it counts.
+pub fn amount(profile: &pmc_profile::Profile, count: u64) -> String {
+    counted(count, unit(profile))
+}
+
+pub fn unit(profile: &pmc_profile::Profile) -> &'static str {
+    if profile.unweighted_samples().is_some() { "event" } else { "sample" }
+}
+
+/// JSON in which nothing can steer a terminal. JSON itself escapes only the first 32 characters.
+pub fn json_text(value: &serde_json::Value) -> String {
+    escape_in_json(value.to_string())
+}
+
+/// The same, indented.
+pub fn json_lines(value: &serde_json::Value) -> String {
+    escape_in_json(format!("{value:#}"))
+}
+
+fn escape_in_json(text: String) -> String {
+    let is_unsafe = |c: char| c > '~' && is_unsafe(c);
+    if !text.contains(is_unsafe) {
+        return text;
+    }
+    let escape = |c: char| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    text.chars().map(escape).collect()
+}
+
+/// Text for XML and HTML.
+pub fn markup(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
 #[cfg(test)]

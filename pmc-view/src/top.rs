@@ -5,71 +5,76 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use comfy_table::{CellAlignment, Table, presets};
-use pmc_profile::{Detail, Frame, Group, Profile, Query, Task};
+use pmc_profile::{Frame, Profile};
 use serde_json::json;
 
-use crate::text::{base_name, counted, percent, printable, shorten};
-use crate::{Format, Style};
+use crate::text::{amount, base_name, counted, percent, printable, unit};
+use crate::{By, Format, Style, table};
 
-/// The columns that the numbers take, and the most that a second column of text may.
-const NUMBERS_WIDTH: usize = 26;
-const DETAIL_WIDTH: usize = 20;
-
-/// What the rows of the table are.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+/// What table to write.
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "the names say it all, and docs would clutter --help")]
-pub enum By {
-    #[default]
-    Function,
-    Image,
-    Line,
-    Process,
-    Thread,
-    Cpu,
-    Event,
+pub struct Options {
+    /// What its rows are.
+    pub by: By,
+    /// The most rows.
+    pub limit: Option<usize>,
+    /// Leave out the rows whose total is under this percentage.
+    pub min_percent: f64,
 }
 
-impl By {
-    /// Makes `query` count what the table needs, and no more.
-    pub fn prepare(self, query: &mut Query) {
-        query.detail = match self {
-            Self::Function | Self::Image => Detail::Function,
-            Self::Line => Detail::Line,
-            _ => Detail::NoStacks,
-        };
-        query.no_inline |= self == Self::Image;
-        query.by_process = matches!(self, Self::Process | Self::Thread);
-        query.by_thread = self == Self::Thread;
-        query.by_cpu = self == Self::Cpu;
+/// Two events, of which the first is to be divided by the second.
+#[derive(Clone, Debug)]
+pub struct Ratio {
+    pub(crate) name: String,
+    /// The profile of each, weighted by period.
+    pub(crate) parts: [Profile; 2],
+}
+
+impl Ratio {
+    /// Takes the two events from a profile that has both, and counts samples.
+    pub fn new(profile: &Profile, events: [&str; 2]) -> Self {
+        let parts = events.map(|event| {
+            let mut part = profile.part(|group| *group.event == *event);
+            part.weigh_by_period();
+            part
+        });
+        Self { name: events.join("/"), parts }
     }
 
-    /// What the parts of a [`Key`] other than its name are called.
-    fn detail(self) -> Option<&'static str> {
-        match self {
-            Self::Function => Some("image"),
-            Self::Line => Some("function"),
-            _ => None,
-        }
+    pub(crate) fn overall(&self) -> Option<f64> {
+        quotient(self.parts.each_ref().map(Profile::samples))
     }
+}
+
+pub(crate) fn quotient([above, below]: [u64; 2]) -> Option<f64> {
+    (below > 0).then(|| above as f64 / below as f64)
+}
+
+/// Three significant digits or so, as a ratio may be 0.0004 or 400.
+pub(crate) fn ratio_text(ratio: Option<f64>) -> String {
+    let digits = |ratio: f64| {
+        if ratio > 0.0 { (2.0 - ratio.log10().floor()).clamp(0.0, 8.0) as usize } else { 0 }
+    };
+    ratio.map_or("-".into(), |ratio| format!("{ratio:.*}", digits(ratio)))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Key<'a> {
-    name: Cow<'a, str>,
-    detail: Option<&'a str>,
-    pid: Option<i64>,
-    tid: Option<i64>,
+pub(crate) struct Key<'a> {
+    pub name: Cow<'a, str>,
+    /// A function's image, or a line's function.
+    pub detail: Option<&'a str>,
+    /// Of the process and the thread.
+    pub ids: [Option<i64>; 2],
 }
 
-struct Line<'a> {
-    key: Key<'a>,
-    own: u64,
-    total: u64,
+pub(crate) struct Line<'a> {
+    pub key: Key<'a>,
+    pub own: u64,
+    pub total: u64,
 }
 
-fn frame_key(frame: &Frame, by: By) -> Key<'_> {
+fn frame_key<'a>(frame: &'a Frame, by: &By) -> Key<'a> {
     let (name, detail) = match (by, &frame.file, frame.line) {
         (By::Image, ..) => (frame.image.as_deref().unwrap_or("[unknown]").into(), None),
         (By::Line, Some(file), Some(line)) => (format!("{file}:{line}").into(), Some(&*frame.name)),
@@ -79,19 +84,8 @@ fn frame_key(frame: &Frame, by: By) -> Key<'_> {
     Key { name, detail, ..Key::default() }
 }
 
-fn group_key(group: &Group, by: By) -> Key<'_> {
-    let name = match (group.thread.as_ref().or(group.process.as_ref()), group.cpu) {
-        _ if by == By::Event => Cow::from(&*group.event),
-        (Some(task), _) if !task.name.is_empty() => Cow::from(&*task.name),
-        (None, Some(cpu)) => cpu.to_string().into(),
-        _ => "[unknown]".into(),
-    };
-    let id = |task: &Option<Task>| task.as_ref().map(|task| task.id);
-    Key { name, detail: None, pid: id(&group.process), tid: id(&group.thread) }
-}
-
 /// The lines in the order of their keys, and the line of each frame.
-fn lines_of_frames(profile: &Profile, by: By) -> (Vec<Line<'_>>, Vec<usize>) {
+pub(crate) fn lines_of_frames<'a>(profile: &'a Profile, by: &By) -> (Vec<Line<'a>>, Vec<usize>) {
     let mut keys: Vec<_> =
         profile.frames().iter().map(|frame| frame_key(frame, by)).zip(0..).collect();
     keys.sort();
@@ -116,17 +110,21 @@ fn lines_of_frames(profile: &Profile, by: By) -> (Vec<Line<'_>>, Vec<usize>) {
 
 /// For each frame, the samples that have its function anywhere in their stack.
 pub(crate) fn function_totals(profile: &Profile) -> Vec<u64> {
-    let (lines, line_of) = lines_of_frames(profile, By::Function);
+    let (lines, line_of) = lines_of_frames(profile, &By::Function);
     line_of.into_iter().map(|line| lines[line].total).collect()
 }
 
-fn lines(profile: &Profile, by: By) -> Vec<Line<'_>> {
-    let mut lines = if matches!(by, By::Function | By::Image | By::Line) {
+/// The lines that have samples, the busiest first.
+pub(crate) fn lines<'a>(profile: &'a Profile, by: &By) -> Vec<Line<'a>> {
+    let mut lines = if by.is_of_frames() {
         lines_of_frames(profile, by).0
     } else {
         let mut sums = BTreeMap::new();
         for row in profile.rows() {
-            *sums.entry(group_key(profile.group(row), by)).or_default() += row.samples;
+            let group = profile.group(row);
+            *sums
+                .entry(Key { name: by.value(group), detail: None, ids: by.ids(group) })
+                .or_default() += row.samples;
         }
         sums.into_iter().map(|(key, own)| Line { key, own, total: own }).collect()
     };
@@ -135,115 +133,127 @@ fn lines(profile: &Profile, by: By) -> Vec<Line<'_>> {
     lines
 }
 
-/// Writes the table of a profile that was made as [`By::prepare`] asks, in at most `limit` rows.
-///
-/// Its total is that of `event`. Only [`By::Event`] has rows of other events.
-pub fn write(
-    profile: &Profile,
-    event: &str,
-    by: By,
-    limit: Option<usize>,
-    style: &Style,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    let lines = lines(profile, by);
-    let (shown, hidden) = lines.split_at(limit.unwrap_or(usize::MAX).min(lines.len()));
-    let of_event = profile.rows().iter().filter(|row| *profile.group(row).event == *event);
-    let samples = of_event.map(|row| row.samples).sum();
-    match style.format {
-        Format::Json => write_json(shown, event, samples, by, out),
-        Format::Csv => write_csv(shown, by, out),
-        Format::Text => {
-            if by != By::Event {
-                writeln!(out, "{}: {}\n", printable(event), counted(samples, "sample"))?;
-            }
-            writeln!(out, "{}", text_table(shown, samples, by, style).trim_fmt())?;
-            if !hidden.is_empty() {
-                let share = percent(hidden.iter().map(|line| line.own).sum(), samples);
-                let rows = counted(hidden.len() as u64, "more row");
-                writeln!(out, "\n{rows} with {share} of the samples; --limit 0 shows all.")?;
-            }
-            Ok(())
-        }
-    }
-}
-
-fn text_table(lines: &[Line<'_>], samples: u64, by: By, style: &Style) -> Table {
-    let (header, numbers): (&[&str], _) = match by {
-        By::Function => (&["Self", "Samples", "Total", "Image", "Function"], 3),
-        By::Line => (&["Self", "Samples", "Total", "Function", "Line"], 3),
-        By::Image => (&["Self", "Samples", "Total", "Image"], 3),
-        By::Process => (&["Share", "Samples", "PID", "Process"], 3),
-        By::Thread => (&["Share", "Samples", "PID", "TID", "Thread"], 4),
-        By::Cpu => (&["Share", "Samples", "CPU"], 3),
-        By::Event => (&["Samples", "Event"], 1),
-    };
-    let detail = |line: &Line<'_>| {
-        let text = line.key.detail.unwrap_or_default();
-        let text = printable(if by == By::Function { base_name(text) } else { text });
-        shorten(&text, style.width.map(|width| DETAIL_WIDTH.max(width / 4))).into_owned()
-    };
-    let detail_width = lines.iter().map(|line| detail(line).chars().count() + 2).max().unwrap_or(0);
-    let room = style.width.map(|width| width.saturating_sub(NUMBERS_WIDTH + detail_width.max(10)));
-
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header);
-    for line in lines {
-        let mut cells = Vec::from_iter((by != By::Event).then(|| percent(line.own, samples)));
-        cells.push(line.own.to_string());
-        cells.extend(header.contains(&"Total").then(|| percent(line.total, samples)));
-        cells.extend([line.key.pid, line.key.tid].iter().flatten().map(i64::to_string));
-        cells.extend(by.detail().map(|_| detail(line)));
-        cells.push(shorten(&printable(&line.key.name), room.map(|room| room.max(16))).into());
-        table.add_row(cells);
-    }
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        column.set_cell_alignment(if index < numbers {
-            CellAlignment::Right
-        } else {
-            CellAlignment::Left
-        });
-    }
-    table
-}
-
-fn write_json(
-    lines: &[Line<'_>],
-    event: &str,
-    samples: u64,
-    by: By,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    write!(out, r#"{{"event":{},"samples":{samples},"rows":["#, json!(event))?;
-    for (index, Line { key, own, total }) in lines.iter().enumerate() {
-        let mut row = json!({"name": key.name, "self": own, "total": total});
-        by.detail().into_iter().for_each(|name| row[name] = json!(key.detail));
-        key.pid.into_iter().for_each(|pid| row["pid"] = json!(pid));
-        key.tid.into_iter().for_each(|tid| row["tid"] = json!(tid));
-        write!(out, "{}\n{row}", if index == 0 { "" } else { "," })?;
-    }
-    writeln!(out, "\n]}}")
-}
-
-fn write_csv(lines: &[Line<'_>], by: By, out: &mut dyn Write) -> io::Result<()> {
-    let ids: &[&str] = match by {
+/// The names of a key's parts in JSON and CSV, after its name.
+pub(crate) fn key_fields(by: &By) -> &'static [&'static str] {
+    match by {
+        By::Function => &["image"],
+        By::Line => &["function"],
         By::Process => &["pid"],
         By::Thread => &["pid", "tid"],
         _ => &[],
-    };
-    // A spreadsheet would run a cell that starts as a formula does.
-    let cell = |text: &str| match printable(text) {
-        text if text.starts_with(['=', '+', '-', '@']) => format!("'{text}"),
-        text => text.into(),
-    };
-    let mut csv = csv::Writer::from_writer(Vec::new());
-    csv.write_record([&["name", "self", "total"], by.detail().as_slice(), ids].concat())?;
-    for Line { key, own, total } in lines {
-        let mut cells = vec![cell(&key.name), own.to_string(), total.to_string()];
-        cells.extend(by.detail().map(|_| cell(key.detail.unwrap_or_default())));
-        cells.extend([key.pid, key.tid].iter().flatten().map(i64::to_string));
-        csv.write_record(cells)?;
     }
-    out.write_all(&csv.into_inner().map_err(|error| error.into_error())?)
+}
+
+/// The headings of a key's parts, and how many of them are numbers.
+pub(crate) fn key_headings(by: &By) -> (Vec<&str>, usize) {
+    match by {
+        By::Function => (vec!["Image", "Function"], 0),
+        By::Line => (vec!["Function", "Line"], 0),
+        By::Image => (vec!["Image"], 0),
+        By::Process => (vec!["PID", "Process"], 1),
+        By::Comm => (vec!["Process"], 0),
+        By::Thread => (vec!["PID", "TID", "Thread"], 2),
+        By::Cpu => (vec!["CPU"], 1),
+        By::Event => (vec!["Event"], 0),
+        By::Label(key) => (vec![key], 0),
+    }
+}
+
+impl Key<'_> {
+    pub fn cells(&self, by: &By) -> impl Iterator<Item = String> {
+        let detail = match by {
+            By::Function => Some(base_name(self.detail.unwrap_or_default())),
+            By::Line => self.detail,
+            _ => None,
+        };
+        let ids = self.ids.into_iter().flatten().map(|id| id.to_string());
+        ids.chain(detail.map(Into::into)).chain([self.name.to_string()])
+    }
+
+    pub fn object(&self) -> serde_json::Value {
+        let (detail, [pid, tid]) = (self.detail, self.ids);
+        json!({"name": self.name, "image": detail, "function": detail, "pid": pid, "tid": tid})
+    }
+}
+
+/// Writes the table of a profile that was made as [`By::prepare`] asks.
+///
+/// Its total is that of `event`. Only [`By::Event`] has rows of other events. `ratio` adds a
+/// column: in each row, the events that its own samples of the one stand for, over the other's.
+pub fn write(
+    profile: &Profile,
+    event: &str,
+    ratio: Option<&Ratio>,
+    Options { by, limit, min_percent }: &Options,
+    style: &Style,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let of_event = profile.rows().iter().filter(|row| *profile.group(row).event == *event);
+    let samples: u64 = of_event.map(|row| row.samples).sum();
+    let (mut shown, mut hidden): (Vec<_>, Vec<_>) = lines(profile, by)
+        .into_iter()
+        .partition(|line| 100.0 * line.total as f64 >= min_percent * samples as f64);
+    hidden.extend(shown.split_off(limit.unwrap_or(usize::MAX).min(shown.len())));
+    let mut weights = BTreeMap::<Key<'_>, [u64; 2]>::new();
+    for (side, part) in ratio.iter().flat_map(|ratio| ratio.parts.iter().enumerate()) {
+        lines(part, by)
+            .into_iter()
+            .for_each(|line| weights.entry(line.key).or_default()[side] = line.own);
+    }
+    let ratio_of = |line: &Line<'_>| weights.get(&line.key).copied().and_then(quotient);
+
+    if style.format != Format::Text {
+        let mut facts = json!({"event": event, "samples": samples, "unit": unit(profile)});
+        let mut fields = [&["name", "self", "total"], key_fields(by)].concat();
+        if let Some(ratio) = ratio {
+            (facts["ratio_of"], facts["ratio"]) = (json!(ratio.name), json!(ratio.overall()));
+            fields.push("ratio");
+        }
+        let rows = shown.iter().map(|line| {
+            let mut row = line.key.object();
+            (row["self"], row["total"], row["ratio"]) =
+                (line.own.into(), line.total.into(), json!(ratio_of(line)));
+            row
+        });
+        return table::write_data((facts, "rows"), &fields, rows, style.format, out);
+    }
+
+    if *by != By::Event {
+        let overall = ratio
+            .map(|ratio| format!("; {} is {} overall", ratio.name, ratio_text(ratio.overall())));
+        let heading =
+            format!("{event}: {}{}", amount(profile, samples), overall.unwrap_or_default());
+        writeln!(out, "{}\n", printable(&heading))?;
+    }
+    let counts = if profile.unweighted_samples().is_some() { "Events" } else { "Samples" };
+    let share = if by.is_of_frames() { "Self" } else { "Share" };
+    let is_shown = [*by != By::Event, true, by.is_of_frames(), ratio.is_some()];
+    fn chosen<T>(all: [T; 4], is_shown: [bool; 4]) -> Vec<T> {
+        all.into_iter().zip(is_shown).filter(|entry| entry.1).map(|entry| entry.0).collect()
+    }
+    let (numbers, (names, ids)) =
+        (chosen([share, counts, "Total", "Ratio"], is_shown), key_headings(by));
+    let rows = shown.iter().map(|line| {
+        let cells = [
+            percent(line.own, samples),
+            line.own.to_string(),
+            percent(line.total, samples),
+            ratio_text(ratio_of(line)),
+        ];
+        chosen(cells, is_shown).into_iter().chain(line.key.cells(by)).collect()
+    });
+    table::write_text(
+        &[&numbers[..], &names].concat(),
+        numbers.len() + ids,
+        rows.collect(),
+        style,
+        out,
+    )?;
+    if !hidden.is_empty() {
+        let share = percent(hidden.iter().map(|line| line.own).sum(), samples);
+        let (rows, unit) = (counted(hidden.len() as u64, "more row"), unit(profile));
+        let cure = if *min_percent > 0.0 { "" } else { "; --limit 0 shows all" };
+        writeln!(out, "\n{rows} with {share} of the {unit}s{cure}.")?;
+    }
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use pmc_profile::Profile;
+use pmc_profile::{Frame, Profile, Row};
 
 /// One line of a tree. Parents come before their children, and larger siblings before smaller.
 #[derive(Clone, Copy, Debug)]
@@ -24,37 +24,46 @@ pub enum What {
     Others(u64),
 }
 
-/// The tree from the roots of the stacks, or from their leaves, without the nodes that have
-/// fewer than `least` samples.
-pub fn flatten(profile: &Profile, from_leaves: bool, least: u64) -> Vec<Node> {
+/// Which tree to make of some stacks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Shape {
+    /// Start from their leaves, not from their roots.
+    pub from_leaves: bool,
+    /// Sum up the nodes that have fewer samples than this, and those below so many levels.
+    pub least: u64,
+    pub levels: Option<usize>,
+}
+
+impl Shape {
+    pub fn new(profile: &Profile, min_percent: f64, levels: Option<usize>) -> Self {
+        Self {
+            from_leaves: false,
+            least: (profile.samples() as f64 * min_percent / 100.0).ceil() as u64,
+            levels,
+        }
+    }
+}
+
+pub fn flatten(profile: &Profile, shape: Shape) -> Vec<Node> {
     let stacks = profile.rows().iter().map(|row| (profile.frame_indices(row), row.samples));
-    flatten_stacks(stacks.collect(), from_leaves, least)
+    flatten_stacks(stacks.collect(), shape)
 }
 
 /// The same for a picture, in which a run of frames outside any mapping is drawn as one: code
 /// without frame pointers leaves towers of them.
-pub fn flatten_for_reading(profile: &Profile, from_leaves: bool, least: u64) -> Vec<Node> {
-    let is_gap: Vec<_> =
-        profile.frames().iter().map(|frame| frame.image.is_none() && !frame.is_named).collect();
-    if !is_gap.contains(&true) {
-        return flatten(profile, from_leaves, least);
+pub fn flatten_for_reading(profile: &Profile, shape: Shape) -> Vec<Node> {
+    if !profile.frames().iter().any(is_gap) {
+        return flatten(profile, shape);
     }
-    let join = |row| {
-        let mut stack = profile.frame_indices(row).to_vec();
-        stack.dedup_by(|a, b| a == b && is_gap[*a as usize]);
-        (stack, row.samples)
-    };
+    let join = |row| (without_gaps(profile, row), row.samples);
     let mut stacks: Vec<_> = profile.rows().iter().map(join).collect();
     stacks.sort();
-    flatten_stacks(
-        stacks.iter().map(|(stack, samples)| (&stack[..], *samples)).collect(),
-        from_leaves,
-        least,
-    )
+    flatten_stacks(stacks.iter().map(|(stack, samples)| (&stack[..], *samples)).collect(), shape)
 }
 
-/// The same for stacks with their samples, which must be in order unless `from_leaves` is set.
-pub fn flatten_stacks(mut stacks: Vec<(&[u32], u64)>, from_leaves: bool, least: u64) -> Vec<Node> {
+/// The same for stacks with their samples, which must be in order unless it starts from their leaves.
+pub fn flatten_stacks(mut stacks: Vec<(&[u32], u64)>, shape: Shape) -> Vec<Node> {
+    let Shape { from_leaves, least, levels } = shape;
     let frame_at = |stack: &[u32], depth: usize| {
         let index = if from_leaves { stack.len().checked_sub(depth + 1)? } else { depth };
         stack.get(index).copied()
@@ -73,7 +82,9 @@ pub fn flatten_stacks(mut stacks: Vec<(&[u32], u64)>, from_leaves: bool, least: 
             let total = same.iter().map(|(_, samples)| samples).sum();
             match frame_at(same[0].0, depth) {
                 None => own = total,
-                Some(_) if total < least => others = (others.0 + 1, others.1 + total),
+                Some(_) if total < least || levels == Some(depth) => {
+                    others = (others.0 + 1, others.1 + total)
+                }
                 Some(frame) => {
                     children.push((What::Frame(frame), total, start..start + same.len()))
                 }
@@ -90,4 +101,15 @@ pub fn flatten_stacks(mut stacks: Vec<(&[u32], u64)>, from_leaves: bool, least: 
         }
     }
     nodes
+}
+
+fn is_gap(frame: &Frame) -> bool {
+    frame.image.is_none() && !frame.is_named
+}
+
+/// A row's stack, with each run of frames outside any mapping as one.
+pub fn without_gaps(profile: &Profile, row: &Row) -> Vec<u32> {
+    let mut stack = profile.frame_indices(row).to_vec();
+    stack.dedup_by(|a, b| a == b && is_gap(&profile.frames()[*a as usize]));
+    stack
 }

@@ -77,6 +77,26 @@ impl<'a> IbsFetch<'a> {
     pub fn tlb_miss(&self) -> bool {
         bit(self.0, 0, 55)
     }
+
+    /// Whether it missed the second-level TLB.
+    pub fn l2_tlb_miss(&self) -> bool {
+        bit(self.0, 0, 56)
+    }
+
+    /// Whether it missed the second-level cache.
+    pub fn l2_miss(&self) -> bool {
+        bit(self.0, 0, 58)
+    }
+
+    /// Whether it missed the op cache.
+    pub fn op_cache_miss(&self) -> bool {
+        bit(self.0, 0, 60)
+    }
+
+    /// Whether it missed the third-level cache.
+    pub fn l3_miss(&self) -> bool {
+        bit(self.0, 0, 61)
+    }
 }
 
 /// The IBS op registers: control, RIP, data, data 2, data 3, the data's linear and physical
@@ -109,6 +129,21 @@ impl<'a> IbsOp<'a> {
     /// Whether it missed the data cache.
     pub fn cache_miss(&self) -> bool {
         bit(self.0, 4, 7)
+    }
+
+    /// Whether it missed the first-level TLB.
+    pub fn tlb_miss(&self) -> bool {
+        bit(self.0, 4, 2)
+    }
+
+    /// Whether it missed the second-level TLB.
+    pub fn l2_tlb_miss(&self) -> bool {
+        bit(self.0, 4, 3)
+    }
+
+    /// Whether it missed the second-level cache.
+    pub fn l2_miss(&self) -> bool {
+        bit(self.0, 4, 20)
     }
 
     /// The cycles that the miss took.

@@ -64,6 +64,10 @@ impl Warnings {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn take(&mut self) -> Vec<String> {
         std::mem::take(&mut self.0)
     }

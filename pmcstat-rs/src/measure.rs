@@ -6,12 +6,11 @@ use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use kmod_shim::os::Child;
-use pmc_profile::LogFile;
 use pmclog_format::Format;
 
 use crate::backend::{Counters, Kernel, Targets};
 use crate::cli::Options;
-use crate::failure::{Doing, Result, Status, Warnings};
+use crate::failure::{Doing, Result, Warnings};
 use crate::log::{Destination, Journal, Sink};
 use crate::report::rows::Rows;
 use crate::report::top::Top;
@@ -73,8 +72,7 @@ pub fn run(kernel: &dyn Kernel, options: &Options) -> Result<()> {
     }
     let Some(mut copy) = sinks.copy else { return Ok(()) };
     copy.rewind().doing("read the log back")?;
-    let log = LogFile::from_file(&sinks.name, copy).map_err(|error| Status::Data.because(error))?;
-    report::analyses::write(log, options, &mut printer)
+    report::analyses::write(&sinks.name, copy, options, &mut printer)
 }
 
 /// Where the log goes.

@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use pmc_image::{Archive, Compression};
-use pmc_profile::{LogFile, Warning};
+use pmc_profile::Warning;
 use pmclog_format::{ErrorKind, Format, Preamble, Reader};
 
 use crate::cli::Options;
@@ -25,8 +25,7 @@ pub fn run(source: &OsStr, options: &Options) -> Result<()> {
     let is_file = input.metadata().is_ok_and(|metadata| metadata.is_file());
     // What is shown as it arrives cannot wait for the end of a stream.
     if options.analyses.has_report() || is_file && !options.analyses.top {
-        let log = LogFile::from_file(&name, input).map_err(|error| Status::Data.because(error))?;
-        return report::analyses::write(log, options, &mut printer);
+        return report::analyses::write(&name, input, options, &mut printer);
     }
     if !options.analyses.top {
         return follow(&name, input, options, |format| Box::new(Dump::new(format, printer)));

@@ -1,6 +1,7 @@
 //! An ELF file's headers. The parts behind them are read by the modules that need them.
 
 mod calls;
+mod code;
 mod identify;
 mod placement;
 mod sections;

@@ -84,6 +84,10 @@ impl ElfFile {
         Some((Symtab::parse(bytes, 0, count, self.context).ok()?, self.stored(self.linked(table)?)))
     }
 
+    pub(crate) fn relocation_tables(&self) -> impl DoubleEndedIterator<Item = &Section> {
+        self.sections.iter().filter(|section| matches!(section.header.sh_type, SHT_REL | SHT_RELA))
+    }
+
     /// The entries of a relocation section; none for a section of another type.
     pub(crate) fn relocations(&self, section: &Section) -> Vec<Reloc> {
         let (bytes, kind) = (self.stored(section), section.header.sh_type);

@@ -1,6 +1,7 @@
 //! The bounds and names of functions, from every source but DWARF.
 
 mod demangle;
+mod kallsyms;
 mod perf_map;
 mod plt;
 mod symbols;
@@ -8,6 +9,7 @@ mod table;
 mod unwind;
 
 pub use demangle::demangle;
-pub(crate) use symbols::{from_symbols, symbol_value};
+pub use kallsyms::KernelSymbols;
+pub(crate) use symbols::{entries, from_symbols, name_of, symbol_value};
 pub use table::{Function, FunctionTable};
 pub(crate) use unwind::from_unwind_tables;

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use goblin::elf::section_header::{SHT_DYNSYM, SHT_REL, SHT_RELA};
+use goblin::elf::section_header::SHT_DYNSYM;
 
 use super::Function;
 use super::symbols::name_of;
@@ -33,8 +33,7 @@ pub fn stubs(file: &ElfFile, functions: &[Function<'_>]) -> Vec<Stub> {
     let imports = file.section_of_type(SHT_DYNSYM).and_then(|table| file.symbols(table));
 
     // The table for `.plt` comes last and is small; the large one is read only if need be.
-    let tables =
-        file.sections.iter().rev().filter(|s| matches!(s.header.sh_type, SHT_REL | SHT_RELA));
+    let tables = file.relocation_tables().rev();
     let mut stubs = Vec::new();
     for table in tables.take(MAX_RELOCATION_TABLES) {
         if by_slot.is_empty() {

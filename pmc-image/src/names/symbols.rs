@@ -72,12 +72,12 @@ pub fn symbol_value(file: &ElfFile, name: &[u8]) -> Option<u64> {
     entries(file).find(|(symbol, strings)| name_of(symbol, strings) == name).map(|e| e.0.st_value)
 }
 
-pub(super) fn name_of<'a>(symbol: &Sym, strings: &'a [u8]) -> &'a [u8] {
+pub fn name_of<'a>(symbol: &Sym, strings: &'a [u8]) -> &'a [u8] {
     let rest = strings.get(symbol.st_name..).unwrap_or_default();
     until_nul(&rest[..rest.len().min(MAX_NAME_LENGTH)])
 }
 
-fn entries(file: &ElfFile) -> impl Iterator<Item = (Sym, &[u8])> {
+pub fn entries(file: &ElfFile) -> impl Iterator<Item = (Sym, &[u8])> {
     let tables = [SHT_SYMTAB, SHT_DYNSYM].into_iter();
     let tables = tables.filter_map(|kind| file.symbols(file.section_of_type(kind)?));
     tables.flat_map(|(symbols, strings)| symbols.iter().map(move |symbol| (symbol, strings)))

@@ -257,6 +257,18 @@ impl Search {
             .collect()
     }
 
+    /// A copy of `/proc/kallsyms` for the Linux kernel with `build_id`: one in a kernel folder or a
+    /// sysroot, or this host's own if it runs that very build.
+    pub fn kallsyms(&self, build_id: &[u8]) -> Option<Vec<u8>> {
+        let in_roots = self.sysroots.iter().map(|root| root::resolve(root, b"/proc/kallsyms"));
+        let mut copies = self.kernel_dirs.iter().map(|dir| dir.join("kallsyms")).chain(in_roots);
+        copies.find_map(|path| Some(mapped::map_path(&path).ok()?.to_vec())).or_else(|| {
+            let is_own =
+                self.sysroots.is_empty() && crate::KernelSymbols::running_build_id()? == build_id;
+            std::fs::read(is_own.then_some("/proc/kallsyms")?).ok()
+        })
+    }
+
     /// The content of the source file that DWARF calls `path`.
     pub fn source_file(&self, path: &str) -> Option<impl AsRef<[u8]> + use<>> {
         let archived = self.archive.as_ref().and_then(|archive| archive.source(path));

@@ -37,6 +37,8 @@ pub struct Images {
     /// What holds for every image of the log.
     pub common: Identity,
     pub kernel_build_id: Vec<u8>,
+    /// How often any of them has been mapped.
+    pub mappings: u64,
     by_path: HashMap<Role, HashMap<Vec<u8>, ImageId>>,
     by_logged_id: HashMap<u32, ImageId>,
     /// The images that have gained names or bytes since [`Self::refresh`].
@@ -66,6 +68,7 @@ impl Images {
             search: Arc::new(search),
             common: Identity::default(),
             kernel_build_id: Vec::new(),
+            mappings: 0,
             by_path: HashMap::default(),
             by_logged_id: HashMap::default(),
             stale: Vec::new(),

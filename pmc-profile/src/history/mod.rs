@@ -23,8 +23,8 @@ const KERNEL_PROCESS: u32 = 0x204;
 /// A record's place in time. File order settles ties, and is all that major 3 has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Moment {
-    stamp: u64,
-    offset: u64,
+    pub stamp: u64,
+    pub offset: u64,
 }
 
 impl Moment {
@@ -219,6 +219,15 @@ impl History {
         let (before, after) = states.split_at(states.partition_point(|s| s.since <= moment));
         let state = before.last().unwrap_or(&self.nothing);
         (state, state.since..after.first().map_or(Moment::END, |next| next.since))
+    }
+
+    /// The ids of the processes that have had mappings, in order.
+    pub fn pids(&self) -> Vec<i32> {
+        let mapped =
+            self.processes.iter().filter(|entry| entry.1.iter().any(|state| state.version > 0));
+        let mut pids: Vec<_> = mapped.map(|entry| *entry.0).collect();
+        pids.sort_unstable();
+        pids
     }
 
     /// A process of which nothing is known.

@@ -35,16 +35,20 @@ impl Placer<'_> {
     pub fn map_in(&mut self, record: &MapIn<'_>) {
         let role = if record.pid == KERNEL_PID { Role::Kernel } else { Role::User };
         let id = self.images.by_path(record.path, role);
-        // The first segment's record placed them all, as adjoining ones may get no record.
-        if self.space.find(record.start).is_some_and(|m| (m.image, m.start) == (id, record.start)) {
-            return;
-        }
         let image = self.images[id].image.clone();
         let placed = image.file().map(|file| match role {
             Role::Kernel => Ok(file.place_kernel(RuntimeAddress(record.start))),
             _ => self.place_user(file, record),
         });
-        self.place_or_guess(id, record.start, placed);
+        // The first segment's record placed them all, as adjoining ones may get no record.
+        let first = placed.iter().flatten().flatten().next().map(|first| first.elf_address.0);
+        let is_later_segment = self.space.find(record.start).is_some_and(|known| {
+            (known.image, known.start, known.basis) == (id, record.start, Basis::Elf)
+                && first != Some(known.start.wrapping_sub(known.bias))
+        });
+        if !is_later_segment {
+            self.place_or_guess(id, record.start, placed);
+        }
     }
 
     fn place_user(&self, file: &ElfFile, record: &MapIn<'_>) -> Result<Vec<Placement>, String> {
@@ -129,10 +133,11 @@ impl Placer<'_> {
             file.address_of_mapping(FileOffset(record.file_offset), record.length)
         });
         entry.first_mapped = entry.first_mapped.or(address);
-        self.space.map(Mapping {
+        self.map(Mapping {
             start: record.start,
             end: record.start.saturating_add(record.length),
             bias: record.start.wrapping_sub(address.map_or(0, |address| address.0)),
+            file_bias: record.start.wrapping_sub(record.file_offset),
             image: id,
             basis: if address.is_some() { Basis::Elf } else { Basis::Offset },
         });
@@ -147,12 +152,18 @@ impl Placer<'_> {
     ) {
         let fault = match placed {
             Some(Ok(placements)) if !placements.is_empty() => {
-                for Placement { start: RuntimeAddress(start), length, elf_address, .. } in
-                    placements
+                for Placement {
+                    start: RuntimeAddress(start),
+                    length,
+                    elf_address,
+                    file_offset,
+                    ..
+                } in placements
                 {
+                    let file_bias = start.wrapping_sub(file_offset.0);
                     let (end, bias) =
                         (start.saturating_add(length), start.wrapping_sub(elf_address.0));
-                    self.space.map(Mapping { start, end, bias, image, basis: Basis::Elf });
+                    self.map(Mapping { start, end, bias, file_bias, image, basis: Basis::Elf });
                 }
                 return;
             }
@@ -165,13 +176,19 @@ impl Placer<'_> {
         self.guess(image, start);
     }
 
+    fn map(&mut self, mapping: Mapping) {
+        self.images.mappings += 1;
+        self.space.map(mapping);
+    }
+
     fn guess(&mut self, image: ImageId, start: u64) {
         self.images[image].has_guessed_extent = true;
-        self.space.map(Mapping {
+        self.map(Mapping {
             // A fixed program lies somewhere in low memory, but never on the first page.
             start: start.max(PageSize::SMALLEST.bytes()),
             end: start.saturating_add(GUESSED_LENGTH),
             bias: start,
+            file_bias: start,
             image,
             basis: Basis::OffsetToGuessedEnd,
         });

@@ -23,6 +23,8 @@ pub struct Mapping {
     pub end: u64,
     /// A run-time address less this is the image's.
     pub bias: u64,
+    /// A run-time address less this is the offset in its file, unless its end is a guess.
+    pub file_bias: u64,
     pub image: ImageId,
     pub basis: Basis,
 }
@@ -179,7 +181,7 @@ mod tests {
                 let (mut space, mut table) = versions[index].clone();
                 let (end, image) = (start + length, ImageId(index as u32));
                 match is_map {
-                    true => space.map(Mapping { start, end, bias: 0, image, basis: Basis::Elf }),
+                    true => space.map(Mapping { start, end, bias: 0, file_bias: 0, image, basis: Basis::Elf }),
                     false => space.unmap(start..end),
                 }
                 table[start as usize..end as usize].fill(is_map.then_some(image));

@@ -32,7 +32,8 @@ pub fn page_size(context: &mut Context, records: &[RawRecord<'_>]) {
     for &(start, path) in &mappings {
         let id = context.images.by_path(path, Role::User);
         let file = context.images[id].image.file();
-        if file.is_some_and(|file| !file.is_loadable_with(LARGE_PAGE)) {
+        let is_refused = context.images.list.len() as u64 > crate::limits::IMAGES.most;
+        if is_refused || file.is_some_and(|file| !file.is_loadable_with(LARGE_PAGE)) {
             return;
         }
         let bias_with = |page| file?.bias_from_mapping(RuntimeAddress(start), page);

@@ -1,8 +1,10 @@
 //! Makes any input a file that can be read twice and at any position.
 
 pub mod scan;
+mod walk;
 mod window;
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Write};
 use std::ops::Range;
@@ -13,80 +15,82 @@ use pmc_image::{Archive, Compression};
 use pmclog_format::{ErrorKind, Preamble};
 pub use window::Window;
 
-use crate::{Error, Warning};
+use crate::limits::Limit;
+use crate::{Cause, Error, Progress, Warning, import};
 
 const SNIFF_SIZE: u64 = 512;
 const COPY_SIZE: usize = 256 << 10;
 
-/// A log, ready to be read. Pipes and compressed input are first copied to a temporary file that
+/// An input, ready to be read. Pipes and compressed input are first copied to a temporary file that
 /// has no name, and so cannot be left behind.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct LogFile {
-    name: String,
-    file: File,
+    pub(crate) name: String,
+    file: Arc<File>,
     range: Range<u64>,
     pub(crate) archive: Option<Arc<Archive>>,
     pub(crate) warning: Option<Warning>,
+    pub(crate) progress: Arc<Progress>,
 }
 
 impl LogFile {
-    /// Opens a log or an archive, plain or compressed. `-` is standard input.
-    pub fn open(path: &Path) -> Result<Self, Error> {
+    /// Opens a file, plain or compressed. `-` is standard input.
+    pub fn open(path: &Path, progress: &Arc<Progress>) -> Result<Self, Error> {
         if path == Path::new("-") {
-            return Self::from_stream("standard input", io::stdin().lock());
+            let name = "standard input";
+            return Self::spill(name, io::stdin().lock(), progress)
+                .map_err(|cause| Error::new(name, cause));
         }
         let name = path.display().to_string();
-        Self::from_file(&name, File::open(path).map_err(|cause| Error::new(&name, cause))?)
+        Self::from_file(
+            &name,
+            File::open(path).map_err(|cause| Error::new(&name, cause))?,
+            progress,
+        )
     }
 
     /// Takes an open file, pipe or socket. Messages call it `name`.
-    pub fn from_file(name: &str, mut file: File) -> Result<Self, Error> {
-        let open = || -> Result<Self, ErrorKind> {
+    pub fn from_file(name: &str, mut file: File, progress: &Arc<Progress>) -> Result<Self, Error> {
+        let open = || -> Result<Self, Cause> {
             if file.metadata()?.is_file() && file.stream_position()? == 0 {
                 let is_plain = Compression::detect(&sniff(&mut file)?).is_none();
                 file.rewind()?;
                 if is_plain {
-                    return Self::from_plain(name, file, None);
+                    return Self::from_plain(name, file, progress);
                 }
             }
-            Self::spill(name, file)
+            Self::spill(name, file, progress)
         };
         open().map_err(|cause| Error::new(name, cause))
     }
 
-    /// Reads `stream` to its end. Messages call it `name`.
-    pub fn from_stream(name: &str, stream: impl Read) -> Result<Self, Error> {
-        Self::spill(name, stream).map_err(|cause| Error::new(name, cause))
-    }
-
-    fn spill(name: &str, mut stream: impl Read) -> Result<Self, ErrorKind> {
+    fn spill(name: &str, mut stream: impl Read, progress: &Arc<Progress>) -> Result<Self, Cause> {
         let prefix = sniff(&mut stream)?;
-        let compression = Compression::detect(&prefix);
-        let stream = prefix.as_slice().chain(stream);
+        let (compression, packed) = (Compression::detect(&prefix), Cell::new(0));
+        let stream = Counted(prefix.as_slice().chain(stream), &packed);
         let mut stream = match compression {
             Some(method) => method.reader(BufReader::with_capacity(COPY_SIZE, stream)),
             None => Box::new(stream),
         };
-        let no_room = |error: io::Error| {
-            io::Error::other(format!(
-                "cannot keep a copy in a temporary file ({error}); set TMPDIR"
-            ))
-        };
         let mut file = tempfile::tempfile().map_err(no_room)?;
         let (mut buffer, mut length) = (Vec::with_capacity(COPY_SIZE), 0);
+        progress.begin(0);
         let warning = loop {
             buffer.clear();
             let outcome = stream.by_ref().take(COPY_SIZE as u64).read_to_end(&mut buffer);
             // An endless stream of something else must not fill the disk.
             if length == 0
-                && !Archive::is_tar(&buffer)
                 && let Err(error) = Preamble::detect(&buffer)
                 && matches!(error.kind, ErrorKind::NotALog(_))
+                && !Archive::is_tar(&buffer)
+                && !import::is_importable(&buffer)
             {
-                return Err(error.kind);
+                return Err(error.kind.into());
             }
             file.write_all(&buffer).map_err(no_room)?;
             length += buffer.len() as u64;
+            progress.advance(buffer.len() as u64);
+            Limit::expansion(packed.get()).check(length)?;
             match outcome {
                 Ok(0) => break None,
                 Ok(_) => {}
@@ -95,15 +99,32 @@ impl LogFile {
             }
         };
         file.rewind()?;
-        Self::from_plain(name, file, warning)
+        Ok(Self { warning, ..Self::from_plain(name, file, progress)? })
     }
 
-    fn from_plain(name: &str, mut file: File, warning: Option<Warning>) -> Result<Self, ErrorKind> {
+    fn from_plain(name: &str, mut file: File, progress: &Arc<Progress>) -> Result<Self, Cause> {
         let prefix = sniff(&mut file)?;
         let is_archive = Archive::is_tar(&prefix) && Preamble::detect(&prefix).is_err();
         let archive = is_archive.then(|| Archive::open(&file)).transpose()?.map(Arc::new);
         let range = archive.as_ref().map_or(0..file.metadata()?.len(), |a| a.log_range());
-        Ok(Self { name: name.into(), file, range, archive, warning })
+        let (name, file, progress) = (name.into(), file.into(), progress.clone());
+        Ok(Self { name, file, range, archive, warning: None, progress })
+    }
+
+    /// Ends the log at `offset`, and returns what follows.
+    pub(crate) fn split_off(&mut self, offset: u64) -> Self {
+        let rest = self.range.start + offset..self.range.end;
+        self.range.end = rest.start;
+        Self { range: rest, warning: self.warning.take(), ..self.clone() }
+    }
+
+    /// This log with those that follow it in its file, up to the end of `last`.
+    pub fn through(&self, last: &Self) -> Self {
+        Self { range: self.range.start..last.range.end.max(self.range.end), ..self.clone() }
+    }
+
+    pub(crate) fn begin_pass(&self) {
+        self.progress.begin(self.size());
     }
 
     /// What messages call it.
@@ -118,7 +139,16 @@ impl LogFile {
 
     /// The log's bytes from the start, uncompressed.
     pub fn reader(&self) -> impl Read {
-        Cursor { log: self, offset: 0 }
+        self.reader_from(0)
+    }
+
+    pub(crate) fn reader_from(&self, offset: u64) -> impl Read {
+        Cursor { log: self, offset }
+    }
+
+    /// Enough of its start to tell its format.
+    pub(crate) fn prefix(&self) -> Result<Vec<u8>, Error> {
+        Ok(Window::default().read(self, 0, COPY_SIZE)?.to_vec())
     }
 
     pub(crate) fn preamble(&self) -> Result<Preamble, Error> {
@@ -129,11 +159,11 @@ impl LogFile {
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         let length = self.size().saturating_sub(offset).min(buffer.len() as u64) as usize;
-        let (buffer, offset) = (&mut buffer[..length], self.range.start + offset);
+        let (buffer, offset) = (&mut buffer[..length], self.range.start + offset.min(self.size()));
         #[cfg(unix)]
-        return std::os::unix::fs::FileExt::read_at(&self.file, buffer, offset);
+        return std::os::unix::fs::FileExt::read_at(&*self.file, buffer, offset);
         #[cfg(windows)]
-        return std::os::windows::fs::FileExt::seek_read(&self.file, buffer, offset);
+        return std::os::windows::fs::FileExt::seek_read(&*self.file, buffer, offset);
     }
 }
 
@@ -150,5 +180,18 @@ struct Cursor<'a> {
 impl Read for Cursor<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.log.read_at(buffer, self.offset).inspect(|&count| self.offset += count as u64)
+    }
+}
+
+pub fn no_room(error: io::Error) -> io::Error {
+    io::Error::other(format!("cannot keep a copy in a temporary file ({error}); set TMPDIR"))
+}
+
+/// Adds up the bytes that pass.
+struct Counted<'a, R>(R, &'a Cell<u64>);
+
+impl<R: Read> Read for Counted<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&count| self.1.set(self.1.get() + count as u64))
     }
 }

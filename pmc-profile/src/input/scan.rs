@@ -8,19 +8,20 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use pmclog_format::{ErrorKind, Format, Kind, PmcId, Preamble, RawRecord};
+use pmclog_format::{Format, Kind, PmcId, Preamble, RawRecord};
 use rayon::prelude::*;
 
+use super::walk::Walk;
 use super::{LogFile, Window};
 use crate::sample::Taken;
-use crate::{Error, Warning};
+use crate::{Error, Warning, limits};
 
 /// Small enough to stay in a core's cache between the read and the walk.
 const SLICE: u64 = 256 << 10;
 /// What is read beyond a slice: enough for real records, and then enough for any.
 const OVERLAPS: [usize; 2] = [9 << 10, 320 << 10];
-/// So many records in a row make a place the start of a record.
-const RUN_LENGTH: usize = 3;
+/// The most slices that are scanned before their results are joined.
+const MAX_WAVE: usize = 1024;
 const MAX_SKIP_WARNINGS: usize = 20;
 
 /// Samples of one counter on one CPU, with no allocation between them.
@@ -43,52 +44,63 @@ pub struct Scan {
     pub kinds: BTreeMap<Kind, u64>,
     /// The least and greatest stamp of a sample.
     pub times: Option<(u64, u64)>,
+    /// Where another log begins, and so this one ends.
+    pub next_log: Option<u64>,
     skipped: Vec<Range<u64>>,
-    cut_at: Option<u64>,
+    pub(super) cut_at: Option<u64>,
 }
 
 #[derive(Debug, Default)]
-struct Slice {
+pub(super) struct Slice {
     /// Where its first record starts, and where the next slice's must.
-    span: Range<u64>,
-    scan: Scan,
+    pub span: Range<u64>,
+    pub scan: Scan,
 }
 
 pub fn scan(log: &LogFile, preamble: &Preamble) -> Result<Scan, Error> {
-    let (format, first) = (preamble.format, preamble.records_start);
-    let count = (log.size() - first).div_ceil(SLICE);
-    let bounds = |index: u64| first + index * SLICE..log.size().min(first + (index + 1) * SLICE);
-    let guessed: Vec<_> = (0..count as usize)
-        .into_par_iter()
-        .map_init(Window::default, |window, index| {
-            scan_slice(log, format, window, bounds(index as u64), index > 0)
-        })
-        .collect::<Result<_, _>>()?;
-
+    let first = preamble.records_start;
+    let count = (log.size() - first).div_ceil(SLICE) as usize;
+    let bound = |index: usize| log.size().min(first + index as u64 * SLICE);
     let (mut whole, mut position, mut window) = (Scan::default(), first, Window::default());
-    let mut is_lost = false;
-    for (index, mut slice) in guessed.into_iter().enumerate() {
-        let end = bounds(index as u64).end;
-        if position >= end {
-            continue;
+    let (mut is_lost, mut wave) = (false, 0..0);
+    log.begin_pass();
+    // Growing waves keep the work that is wasted, if another log begins, below the useful work.
+    while wave.end < count {
+        wave = wave.end..count.min(wave.end + wave.end.clamp(2, MAX_WAVE));
+        let guess = |window: &mut Window, index| {
+            log.progress.advance(SLICE);
+            scan_slice(log, preamble, window, bound(index)..bound(index + 1), index > 0)
+        };
+        let guessed: Result<Vec<_>, _> =
+            wave.clone().into_par_iter().map_init(Window::default, guess).collect();
+        for (index, mut slice) in wave.clone().zip(guessed?) {
+            let end = bound(index + 1);
+            if position >= end {
+                continue;
+            }
+            if is_lost {
+                // The search for a record goes on where it stopped, which is what the guess did.
+                whole.skip(position..slice.span.start);
+            } else if slice.span.start != position {
+                slice = scan_slice(log, preamble, &mut window, position..end, false)?;
+            }
+            position = slice.span.end;
+            is_lost =
+                slice.scan.skipped.last().map_or(slice.span.is_empty(), |gap| gap.end == position);
+            whole.append(slice.scan);
+            let refused = |cause| Error::new(log.name(), cause);
+            limits::HISTORY_BYTES.check(whole.kept.len() as u64).map_err(refused)?;
+            if whole.next_log.is_some() {
+                return Ok(whole);
+            }
         }
-        if is_lost {
-            // The search for a record goes on where it stopped, which is what the guess did.
-            whole.skip(position..slice.span.start);
-        } else if slice.span.start != position {
-            slice = scan_slice(log, format, &mut window, position..end, false)?;
-        }
-        position = slice.span.end;
-        is_lost =
-            slice.scan.skipped.last().map_or(slice.span.is_empty(), |gap| gap.end == position);
-        whole.append(slice.scan);
     }
     Ok(whole)
 }
 
 fn scan_slice(
     log: &LogFile,
-    format: Format,
+    preamble: &Preamble,
     window: &mut Window,
     bounds: Range<u64>,
     must_guess: bool,
@@ -98,7 +110,7 @@ fn scan_slice(
         let bytes = window.read(log, bounds.start, length + overlap)?;
         let is_last = bytes.len() < length + overlap || overlap == OVERLAPS[1];
         let walk =
-            Walk { format, bytes, base: bounds.start, length: length.min(bytes.len()), is_last };
+            Walk { preamble, bytes, base: bounds.start, length: length.min(bytes.len()), is_last };
         if let Ok(slice) = walk.run(must_guess) {
             return Ok(slice);
         }
@@ -106,90 +118,9 @@ fn scan_slice(
     Ok(Slice::default())
 }
 
-/// The walk ran off the bytes that were read.
-struct NeedsMore;
-
-struct Walk<'a> {
-    format: Format,
-    bytes: &'a [u8],
-    base: u64,
-    /// Records that start before this are the slice's.
-    length: usize,
-    /// Whether no more can be had than `bytes`.
-    is_last: bool,
-}
-
-impl Walk<'_> {
-    fn run(&self, must_guess: bool) -> Result<Slice, NeedsMore> {
-        let offset = |at: usize| self.base + at as u64;
-        let first = if must_guess { self.find_record(0)? } else { 0 };
-        let (mut at, mut chunk_start) = (first, first);
-        let (mut scan, mut samples) = (Scan::default(), Samples::default());
-        // A sample's note belongs to the same chunk as the sample.
-        let mut after_note = false;
-        while at < self.length || after_note && at < self.bytes.len() {
-            let was_after_note = std::mem::take(&mut after_note);
-            match self.format.frame(&self.bytes[at..], offset(at)) {
-                Ok(raw) => {
-                    at += raw.bytes().len();
-                    match Taken::from_record(&raw) {
-                        Some(taken) => samples.add(&raw, &taken),
-                        None => {
-                            after_note = raw.is_sample_note() && !was_after_note;
-                            scan.keep(&raw, &mut samples);
-                        }
-                    }
-                }
-                Err(error) => {
-                    let is_cut = matches!(error.kind, ErrorKind::Truncated);
-                    if is_cut && !self.is_last {
-                        return Err(NeedsMore);
-                    }
-                    scan.chunks.push(offset(chunk_start)..offset(at));
-                    let next = if is_cut { self.bytes.len() } else { self.find_record(at + 1)? };
-                    match is_cut {
-                        true => scan.cut_at = Some(offset(at)),
-                        false => scan.skip(offset(at)..offset(next)),
-                    }
-                    (at, chunk_start) = (next, next);
-                }
-            }
-        }
-        scan.chunks.push(offset(chunk_start)..offset(at));
-        scan.chunks.retain(|chunk| !chunk.is_empty());
-        samples.finish(&mut scan);
-        Ok(Slice { span: offset(first)..offset(at), scan })
-    }
-
-    /// The first place from `from` on where records start, or else the end of the slice.
-    fn find_record(&self, from: usize) -> Result<usize, NeedsMore> {
-        for at in from..self.length {
-            if self.starts_records(at)? {
-                return Ok(at);
-            }
-        }
-        Ok(self.length.max(from))
-    }
-
-    fn starts_records(&self, mut at: usize) -> Result<bool, NeedsMore> {
-        for index in 0..RUN_LENGTH {
-            match self.format.frame(&self.bytes[at..], 0).map_err(|error| error.kind) {
-                Ok(raw) if index == 0 && matches!(raw.kind(), Kind::Unknown(_)) => {
-                    return Ok(false);
-                }
-                Ok(raw) => at += raw.bytes().len(),
-                Err(ErrorKind::Truncated) if !self.is_last => return Err(NeedsMore),
-                Err(ErrorKind::Truncated) => return Ok(index > 0),
-                Err(_) => return Ok(false),
-            }
-        }
-        Ok(true)
-    }
-}
-
 /// The tallies of one slice.
 #[derive(Default)]
-struct Samples {
+pub(super) struct Samples {
     tallies: Vec<Tally>,
     /// The open tally of each counter and CPU, and the one used last.
     open: HashMap<(PmcId, u16), usize>,
@@ -200,7 +131,7 @@ struct Samples {
 
 impl Samples {
     #[inline]
-    fn add(&mut self, raw: &RawRecord<'_>, taken: &Taken<'_>) {
+    pub(super) fn add(&mut self, raw: &RawRecord<'_>, taken: &Taken<'_>) {
         let (pmc, cpu) = (taken.chain.pmc, taken.chain.cpu());
         if self.tallies.get(self.last).is_none_or(|last| (last.pmc, last.cpu) != (pmc, cpu)) {
             self.last = *self.open.entry((pmc, cpu)).or_insert_with(|| {
@@ -218,7 +149,7 @@ impl Samples {
         self.last = usize::MAX;
     }
 
-    fn finish(self, scan: &mut Scan) {
+    pub(super) fn finish(self, scan: &mut Scan) {
         let total: u64 = self.tallies.iter().map(|tally| tally.samples).sum();
         scan.count(Kind::CallChain, total - self.without_callers);
         scan.count(Kind::PcSample, self.without_callers);
@@ -232,7 +163,7 @@ fn widen(range: Option<(u64, u64)>, by: (u64, u64)) -> (u64, u64) {
 }
 
 impl Scan {
-    fn keep(&mut self, raw: &RawRecord<'_>, samples: &mut Samples) {
+    pub(super) fn keep(&mut self, raw: &RawRecord<'_>, samples: &mut Samples) {
         let kind = raw.kind();
         self.count(kind, 1);
         match kind {
@@ -252,7 +183,7 @@ impl Scan {
         }
     }
 
-    fn skip(&mut self, gap: Range<u64>) {
+    pub(super) fn skip(&mut self, gap: Range<u64>) {
         match self.skipped.last_mut() {
             Some(last) if last.end == gap.start => last.end = gap.end,
             _ => self.skipped.push(gap),
@@ -268,6 +199,7 @@ impl Scan {
         next.skipped.into_iter().for_each(|gap| self.skip(gap));
         self.times = next.times.map(|times| widen(self.times, times)).or(self.times);
         self.cut_at = self.cut_at.or(next.cut_at);
+        self.next_log = next.next_log;
     }
 
     /// The kept records in file order.

@@ -2,29 +2,28 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::count::{Counted, Counter, Counts, GroupKey, Place};
+use super::count::{Counted, Counter, Counts};
+use super::draft::{Loose, ordered, positions};
+use super::filter::Sieve;
+use super::key::{GroupKey, Place};
 use super::name::{self, Named, Namer};
 use super::*;
-use crate::IndexMap;
 use crate::recording::Context;
 
 /// Fewer places than this are not worth a second index of an image's DWARF.
 const LEAST_BATCH: usize = 2048;
 
-/// A row whose frames and group are positions in lists that are in order.
-struct Loose {
-    stack: Vec<u32>,
-    group: u32,
-    counts: Counts,
-}
-
-pub fn from_counters(counters: Vec<Counter<'_>>, context: &Context, query: &Query) -> Profile {
+pub fn from_counters(
+    counters: Vec<Counter<'_>>,
+    context: &Context,
+    query: &Query,
+) -> (Profile, FrameTable) {
     let parts: Vec<_> = counters.into_par_iter().map(Counter::finish).collect();
     let places = ordered(parts.iter().flat_map(|part| part.places.iter().copied()).collect());
     let place_ids: Vec<_> = parts.par_iter().map(|part| positions(&part.places, &places)).collect();
-
     let mut leaf_samples = vec![0; places.len()];
     for (part, ids) in parts.iter().zip(&place_ids) {
         for (key, counts) in &part.rows {
@@ -34,96 +33,51 @@ pub fn from_counters(counters: Vec<Counter<'_>>, context: &Context, query: &Quer
         }
     }
     let mut images = image_uses(&parts, &places, &leaf_samples, context);
-    let table = FrameTable::new(&places, &images, context, query);
-    for (index, place) in places.iter().enumerate() {
-        let is_named =
-            table.of(index as u32).last().is_some_and(|&i| table.frames[i as usize].is_named);
-        if let Some(image) = place.code.image().and_then(|id| images.get_mut(&id)) {
-            image.unnamed += if is_named { 0 } else { leaf_samples[index] };
-        }
-    }
+    let (table, frames) = FrameTable::new(places, &images, context, query);
 
-    let own_groups = |part: &Counted| part.groups.iter().map(|key| group(key, context)).collect();
+    let own_groups =
+        |part: &Counted| part.groups.iter().map(|key| group(key, context, query)).collect();
     let part_groups: Vec<Vec<Group>> = parts.iter().map(own_groups).collect();
     let groups = ordered(part_groups.concat());
-    let rows = (&parts, &place_ids, &part_groups)
+    let spelt: Vec<_> = (&parts, &place_ids, &part_groups)
         .into_par_iter()
-        .flat_map(|(part, ids, own)| loose_rows(part, ids, &positions(own, &groups), &table));
-    let rows = rows.collect();
+        .map(|(part, ids, own)| spell(part, ids, &positions(own, &groups), &table))
+        .collect();
 
-    let mut profile = Profile { frames: table.frames, groups, ..Profile::default() };
+    let (mut profile, mut rows) = (Profile { frames, groups, ..Profile::default() }, Vec::new());
+    images.values_mut().for_each(|used| used.samples = 0);
+    for (own_rows, findings) in spelt {
+        rows.extend(own_rows);
+        profile.cut += findings.cut;
+        for (depth, samples) in findings.depths {
+            *profile.depths.entry(depth).or_default() += samples;
+        }
+        for ((image, list), samples) in findings.leaves {
+            let leaf =
+                table.lists[list as usize].last().map(|&leaf| &profile.frames[leaf as usize]);
+            images.entry(image).and_modify(|used| {
+                used.samples += samples;
+                used.unnamed += if leaf.is_some_and(|leaf| leaf.is_named) { 0 } else { samples };
+            });
+        }
+    }
     profile.set_rows(rows);
     profile.images = images.into_values().collect();
-    for part in &parts {
-        let depths = part.depths.iter().enumerate().filter(|depth| *depth.1 > 0);
-        depths.for_each(|(callers, samples)| {
-            *profile.depths.entry(callers + 1).or_default() += samples
-        });
-        profile.cut += part.cut;
-    }
-    profile
+    (profile, table)
 }
 
-pub fn merge(mut profiles: Vec<Profile>) -> Profile {
-    if profiles.len() == 1 {
-        return profiles.remove(0);
-    }
-    let mut merged = Profile {
-        frames: ordered(profiles.iter().flat_map(|profile| profile.frames.clone()).collect()),
-        groups: ordered(profiles.iter().flat_map(|profile| profile.groups.clone()).collect()),
-        ..Profile::default()
-    };
-    let mut rows = Vec::new();
-    for profile in profiles {
-        let frames = positions(&profile.frames, &merged.frames);
-        let groups = positions(&profile.groups, &merged.groups);
-        rows.extend(profile.rows.iter().map(|row| Loose {
-            stack: profile.frame_indices(row).iter().map(|&i| frames[i as usize]).collect(),
-            group: groups[row.group as usize],
-            counts: Counts { samples: row.samples, weight: row.weight },
-        }));
-        merged.images.extend(profile.images);
-        merged.cut += profile.cut;
-        for (depth, samples) in profile.depths {
-            *merged.depths.entry(depth).or_default() += samples;
-        }
-    }
-    merged.set_rows(rows);
-    merged
-}
-
-impl Profile {
-    fn set_rows(&mut self, mut rows: Vec<Loose>) {
-        rows.par_sort_unstable_by(|a, b| (&a.stack, a.group).cmp(&(&b.stack, b.group)));
-        for same in rows.chunk_by(|a, b| a.group == b.group && a.stack == b.stack) {
-            let mut counts = Counts::default();
-            same.iter().for_each(|row| counts += row.counts);
-            let (start, group) = (self.stacks.len(), same[0].group);
-            self.stacks.extend(&same[0].stack);
-            let Counts { samples, weight } = counts;
-            self.rows.push(Row { samples, weight, group, stack: start..self.stacks.len() });
-        }
-    }
-}
-
-fn ordered<T: Ord + Send>(mut items: Vec<T>) -> Vec<T> {
-    items.par_sort_unstable();
-    items.dedup();
-    items
-}
-
-/// Where each of `items` lies in `ordered`, which holds them all.
-fn positions<'a, T: Ord + 'a>(items: impl IntoIterator<Item = &'a T>, ordered: &[T]) -> Vec<u32> {
-    items.into_iter().map(|item| ordered.partition_point(|other| other < item) as u32).collect()
-}
-
-fn group(key: &GroupKey, context: &Context) -> Group {
+pub fn group(key: &GroupKey, context: &Context, query: &Query) -> Group {
     let task = |id, name| Task { name: context.history.name(name).clone(), id };
     Group {
         event: context.events.list[key.event.0].name.as_str().into(),
         process: key.process.map(|(pid, name)| task(pid.into(), name)),
         thread: key.thread.map(|(tid, name)| task(tid.into(), name)),
         cpu: key.cpu,
+        labels: if query.by_labels {
+            context.labels(key.label_set).clone()
+        } else {
+            Labels::default()
+        },
         in_idle_thread: key.in_idle_thread,
     }
 }
@@ -160,22 +114,24 @@ fn image_uses(
     hits.into_par_iter().filter_map(judge).collect()
 }
 
-/// The frames of every place.
-struct FrameTable {
-    frames: Vec<Frame>,
+/// The frames of every place, as positions in a profile's frames.
+pub struct FrameTable {
+    /// In order.
+    pub places: Vec<Place>,
+    pub sieve: Sieve,
     lists: Vec<Vec<u32>>,
     list_of_place: Vec<u32>,
 }
 
 impl FrameTable {
     fn new(
-        places: &[Place],
+        places: Vec<Place>,
         images: &BTreeMap<ImageId, ImageUse>,
         context: &Context,
         query: &Query,
-    ) -> Self {
+    ) -> (Self, Vec<Frame>) {
         let batch = LEAST_BATCH.max(places.len().div_ceil(rayon::current_num_threads()));
-        let batches: Vec<_> = runs(places).flat_map(|run| run.chunks(batch)).collect();
+        let batches: Vec<_> = runs(&places).flat_map(|run| run.chunks(batch)).collect();
         let name = |places: &&[Place]| match places[0].code.image() {
             Some(id) => {
                 let is_refused = matches!(images[&id].fit, Fit::Refused(_));
@@ -185,10 +141,13 @@ impl FrameTable {
         };
         let named: Vec<Named> = batches.par_iter().with_max_len(1).map(name).collect();
 
-        let all: Vec<&Frame> = ordered(named.iter().flat_map(|named| &named.frames).collect());
+        let extra = query.filter.extra_frame();
+        let all: Vec<&Frame> =
+            ordered(named.iter().flat_map(|named| &named.frames).chain(&extra).collect());
         let frames: Vec<Frame> = all.into_iter().cloned().collect();
         let ids: Vec<_> = named.par_iter().map(|named| positions(&named.frames, &frames)).collect();
-        let mut table = Self { frames, lists: Vec::new(), list_of_place: Vec::new() };
+        let sieve = Sieve::new(&query.filter, &frames);
+        let mut table = Self { places, sieve, lists: Vec::new(), list_of_place: Vec::new() };
         for (named, ids) in named.into_iter().zip(ids) {
             let first = table.lists.len() as u32;
             table.list_of_place.extend(named.list_of_place.iter().map(|list| first + list));
@@ -197,31 +156,56 @@ impl FrameTable {
                 list
             }));
         }
-        table
+        (table, frames)
     }
 
-    fn of(&self, place: u32) -> &[u32] {
+    /// The frames at a position in `places`, outermost first.
+    pub fn of(&self, place: u32) -> &[u32] {
         &self.lists[self.list_of_place[place as usize] as usize]
     }
 }
 
-fn loose_rows(part: &Counted, places: &[u32], groups: &[u32], table: &FrameTable) -> Vec<Loose> {
+/// What the samples that pass the filter add up to, besides their rows.
+#[derive(Default)]
+struct Findings {
+    depths: HashMap<usize, u64>,
+    cut: u64,
+    /// By image and list of frames.
+    leaves: HashMap<(ImageId, u32), u64>,
+}
+
+fn spell(
+    part: &Counted,
+    places: &[u32],
+    groups: &[u32],
+    table: &FrameTable,
+) -> (Vec<Loose>, Findings) {
     // Many leaf addresses have the same frames, so rows are joined before stacks are spelt out.
-    let mut joined = IndexMap::<(u32, u32, Option<u32>), Counts>::default();
-    for (key, &counts) in &part.rows {
-        let leaf = places.get(key.leaf as usize).map(|&place| table.list_of_place[place as usize]);
-        *joined.entry((key.group, key.callers, leaf)).or_default() += counts;
+    let mut joined = HashMap::<_, Counts>::default();
+    for (key, counts) in &part.rows {
+        let leaf = places.get(key.leaf as usize).map(|&place| place as usize);
+        let leaf = leaf.map(|place| (table.list_of_place[place], table.places[place].code.image()));
+        *joined.entry((key.group, key.callers, leaf)).or_default() += *counts;
     }
-    let spell = |((group, callers, leaf), counts): ((u32, u32, Option<u32>), Counts)| {
-        let mut stack = Vec::new();
-        if let Some(leaf) = leaf {
+    let (mut rows, mut findings) = (Vec::with_capacity(joined.len()), Findings::default());
+    for ((group, callers, leaf), counts) in joined {
+        let (mut stack, key) = (Vec::new(), &part.groups[group as usize]);
+        if let Some((list, image)) = leaf {
             let start = callers.checked_sub(1).map_or(0, |before| part.chain_ends[before as usize]);
             let chain = &part.chains[start..part.chain_ends[callers as usize]];
             stack.reserve(chain.len() + 1);
             chain.iter().rev().for_each(|&place| stack.extend(table.of(places[place as usize])));
-            stack.extend(&table.lists[leaf as usize]);
+            stack.extend(&table.lists[list as usize]);
+            if !table.sieve.apply(&mut stack, key.in_idle_thread) {
+                continue;
+            }
+            *findings.depths.entry(chain.len() + 1).or_default() += counts.samples;
+            if let Some(image) = image {
+                *findings.leaves.entry((image, list)).or_default() += counts.samples;
+            }
         }
-        Loose { stack, group: groups[group as usize], counts }
-    };
-    joined.into_iter().map(spell).collect()
+        findings.cut += if key.is_cut { counts.samples } else { 0 };
+        rows.push(Loose { stack, group: groups[group as usize], counts });
+    }
+    (rows, findings)
 }

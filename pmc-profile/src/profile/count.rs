@@ -3,58 +3,21 @@
 //! A sample's callers are looked up by a hash of their raw bytes in a cache of fixed size. The
 //! slot also remembers the last function sampled under them, so most samples touch nothing else.
 
-use std::hash::BuildHasher;
-
 use foldhash::HashMap;
-use pmc_image::{CodeAddress, ElfAddress};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use super::{Detail, Query};
-use crate::history::{Basis, NameId};
-use crate::{Code, EventId, ImageId, IndexMap, IndexSet, Location, Sample};
+use super::Query;
+use super::key::{GroupKey, Place, Stretch, random_seed, raw_hash};
+use crate::history::{Basis, Mapping};
+use crate::{Chunk, Code, ImageId, IndexMap, IndexSet, Sample};
 
 /// All workers' caches together.
 const CACHE_BYTES: usize = 64 << 20;
+/// The samples whose slots are fetched from memory at once.
+const BATCH: usize = 32;
 /// An unmapped sample this close after a mapping may be in a longer build of its file.
 const NEAR: u64 = 16 << 20;
-
-/// A stack entry that means the same in every process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Place {
-    pub code: Code,
-    pub is_return: bool,
-    pub is_kernel: bool,
-}
-
-impl From<Location> for Place {
-    #[inline]
-    fn from(Location { address, code, is_kernel }: Location) -> Self {
-        let is_return = matches!(address, CodeAddress::Return(_)) && code != Code::Unmapped;
-        Self { code, is_return, is_kernel }
-    }
-}
-
-impl Place {
-    #[inline]
-    fn bytes(self) -> [u8; 16] {
-        let (tag, image, address) = match self.code {
-            Code::Unmapped => (0, 0, 0),
-            Code::At(image, address) => (1, image.0, address.0),
-            Code::AtOffset(image, offset) => (2, image.0, offset),
-        };
-        let flags = tag << 2 | u128::from(self.is_return) << 1 | u128::from(self.is_kernel);
-        (flags << 96 | u128::from(image) << 64 | u128::from(address)).to_le_bytes()
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct GroupKey {
-    pub event: EventId,
-    pub process: Option<(i32, NameId)>,
-    pub thread: Option<(u32, NameId)>,
-    pub cpu: Option<u16>,
-    pub in_idle_thread: bool,
-}
+const LEAST_HITS_TO_JOIN: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RowKey {
@@ -85,17 +48,22 @@ impl std::ops::AddAssign for Counts {
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
 struct Slot {
-    /// Of the callers' bytes and the mappings that they meet. With 128 seeded bits, two stacks
-    /// collide less often than memory fails.
     hash: u128,
     /// The run-time addresses of leaves that belong to `row`.
     leaf_start: u64,
     leaf_length: u32,
+    is_exact: bool,
     callers: u32,
     group: u32,
     row: u32,
     /// Not yet added to `row`.
     pending: Counts,
+}
+
+/// A chain of callers, whatever process has it, and the row of the last sample under it.
+struct Chain {
+    id: u32,
+    last: Option<(Stretch, u32, u32)>,
 }
 
 pub fn cache_slots(log_size: u64, workers: usize) -> usize {
@@ -107,14 +75,11 @@ pub fn cache_slots(log_size: u64, workers: usize) -> usize {
 #[derive(Default)]
 pub struct Counted {
     pub groups: IndexSet<GroupKey>,
-    pub places: IndexSet<Place>,
+    pub places: Vec<Place>,
     /// Chains of callers, innermost first, back to back, and where each ends.
     pub chains: Vec<u32>,
     pub chain_ends: Vec<usize>,
-    pub rows: IndexMap<RowKey, Counts>,
-    /// Indexed by the number of callers.
-    pub depths: Vec<u64>,
-    pub cut: u64,
+    pub rows: Vec<(RowKey, Counts)>,
     /// Unmapped samples just past the end of an image's code.
     pub overruns: HashMap<ImageId, u64>,
 }
@@ -122,143 +87,159 @@ pub struct Counted {
 pub struct Counter<'q> {
     query: &'q Query,
     counted: Counted,
+    places: IndexSet<Place>,
+    rows: IndexMap<RowKey, Counts>,
+    /// Samples that need their exact address: a row and an offset in its function. Sorting these
+    /// now and then is several times faster than a table that outgrows the processor's caches.
+    hits: Vec<(u64, Counts)>,
+    hits_limit: usize,
     cache: Vec<Slot>,
     seed: u64,
     last_group: Option<(GroupKey, u32)>,
-    chain_ids: HashMap<u128, u32>,
+    chains: HashMap<u128, Chain>,
     scratch: Vec<[u8; 16]>,
 }
 
 impl<'q> Counter<'q> {
     pub fn new(query: &'q Query, cache_slots: usize) -> Self {
-        let cache_slots = if query.detail == Detail::NoStacks { 0 } else { cache_slots };
         Self {
             query,
             counted: Counted::default(),
-            cache: vec![Slot::default(); cache_slots],
-            seed: foldhash::quality::RandomState::default().hash_one(0),
+            places: IndexSet::default(),
+            rows: IndexMap::default(),
+            hits: Vec::new(),
+            hits_limit: LEAST_HITS_TO_JOIN,
+            cache: vec![Slot::default(); if query.needs_stacks() { cache_slots } else { 0 }],
+            seed: random_seed(),
             last_group: None,
-            chain_ids: HashMap::default(),
+            chains: HashMap::default(),
             scratch: Vec::new(),
         }
     }
 
+    pub fn add_chunk(&mut self, chunk: Chunk<'_>) {
+        let mut batch = Vec::with_capacity(BATCH);
+        chunk.for_each_sample(|sample| {
+            if !self.query.selection.takes(sample) {
+                return;
+            }
+            if self.cache.is_empty() {
+                let key = RowKey { group: self.group_of(sample), callers: 0, leaf: NO_LEAF };
+                *self.rows.entry(key).or_default() += Counts { samples: 1, weight: sample.period };
+                return;
+            }
+            batch.push((*sample, raw_hash(sample, self.seed)));
+            if batch.len() == BATCH {
+                self.add_batch(&mut batch);
+            }
+        });
+        self.add_batch(&mut batch);
+        if self.hits.len() > self.hits_limit {
+            self.join_hits();
+        }
+    }
+
+    fn add_batch(&mut self, batch: &mut Vec<(Sample<'_>, u128)>) {
+        // These reads overlap, which those in the loop below are too far apart to do.
+        let touched = batch.iter().map(|(_, hash)| self.cache[self.index_of(*hash)].row);
+        std::hint::black_box(touched.fold(0, u32::wrapping_add));
+        batch.iter().for_each(|(sample, hash)| self.add(sample, *hash));
+        batch.clear();
+    }
+
     #[inline]
-    pub fn add(&mut self, sample: &Sample<'_>) {
-        if !self.query.selection.takes(sample) {
-            return;
+    fn index_of(&self, hash: u128) -> usize {
+        hash as usize & (self.cache.len() - 1)
+    }
+
+    #[inline]
+    fn add(&mut self, sample: &Sample<'_>, hash: u128) {
+        let (group, index) = (self.group_of(sample), self.index_of(hash));
+        let leaf = sample.taken.leaf.map(|leaf| sample.context.conventions.clean(leaf));
+        let old = &self.cache[index];
+        let has_same_leaf =
+            leaf.is_some_and(|leaf| leaf.wrapping_sub(old.leaf_start) < old.leaf_length.into());
+        if old.hash != hash || old.group != group || !has_same_leaf {
+            self.refill(sample, group, hash);
         }
-        let (group, counts) = (self.group_of(sample), Counts { samples: 1, weight: sample.period });
-        self.note_depth(sample);
-        if self.query.detail == Detail::NoStacks {
-            *self.counted.rows.entry(RowKey { group, callers: 0, leaf: NO_LEAF }).or_default() +=
-                counts;
-            return;
-        }
-        let hash = self.raw_hash(sample);
-        let index = hash as usize & (self.cache.len() - 1);
-        let slot = &mut self.cache[index];
-        let has_same_leaf = (sample.taken.leaf)
-            .is_some_and(|leaf| leaf.wrapping_sub(slot.leaf_start) < slot.leaf_length.into());
-        if slot.hash == hash && slot.group == group && has_same_leaf {
-            slot.pending += counts;
-        } else {
-            let old = *slot;
-            self.cache[index] =
-                Slot { hash, pending: counts, ..self.resolve(sample, group, &old, hash) };
+        let (slot, counts) = (&mut self.cache[index], Counts { samples: 1, weight: sample.period });
+        match leaf {
+            Some(leaf) if slot.is_exact => {
+                self.hits
+                    .push((u64::from(slot.row) << 32 | leaf.wrapping_sub(slot.leaf_start), counts));
+            }
+            _ => slot.pending += counts,
         }
     }
 
     #[inline]
     fn group_of(&mut self, sample: &Sample<'_>) -> u32 {
-        let (query, record) = (self.query, sample.record());
-        let key = GroupKey {
-            event: sample.event,
-            process: query.by_process.then_some((record.pid, sample.process.name)),
-            thread: query.by_thread.then(|| (record.tid, sample.thread_name_id())),
-            cpu: query.by_cpu.then_some(record.cpu()),
-            in_idle_thread: sample.process.is_idle,
-        };
+        let key = GroupKey::of(sample, self.query);
         match self.last_group {
             Some((last, id)) if last == key => id,
             _ => self.last_group.insert((key, self.counted.groups.insert_full(key).0 as u32)).1,
         }
     }
 
-    #[inline]
-    fn note_depth(&mut self, sample: &Sample<'_>) {
-        let (depths, callers) = (&mut self.counted.depths, sample.taken.callers.len());
-        if depths.len() <= callers {
-            depths.resize(callers + 1, 0);
-        }
-        depths[callers] += 1;
-        self.counted.cut += u64::from(sample.is_cut);
-    }
-
-    #[inline]
-    fn raw_hash(&self, sample: &Sample<'_>) -> u128 {
-        let user_version = if sample.may_reach_user_code() { sample.process.version } else { 0 };
-        let mappings =
-            (user_version << 32 ^ sample.kernel.version) << 1 | u64::from(sample.is_kernel());
-        let bytes = sample.taken.callers.logged_bytes().unwrap_or_default();
-        // The lowest bits choose the slot; the highest keeps the hash apart from an empty one.
-        let spread = u128::from(mappings).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835);
-        (xxh3_128_with_seed(bytes, self.seed) ^ spread.rotate_left(64)) | 1 << 127
-    }
-
-    /// Empties a slot, and returns its new content for `sample`.
+    /// Empties the slot of `hash`, and makes it `sample`'s.
     #[inline(never)]
-    fn resolve(&mut self, sample: &Sample<'_>, group: u32, old: &Slot, hash: u128) -> Slot {
-        self.flush(old);
-        let callers = if old.hash == hash { old.callers } else { self.chain_of(sample) };
-        let (place, same) = self.leaf_of(sample);
-        let leaf = self.counted.places.insert_full(place).0 as u32;
-        let entry = self.counted.rows.entry(RowKey { group, callers, leaf });
-        let row = entry.index() as u32;
-        entry.or_default();
-        let leaf_length = same.end.saturating_sub(same.start).min(u32::MAX.into()) as u32;
-        Slot { leaf_start: same.start, leaf_length, callers, group, row, ..Slot::default() }
+    fn refill(&mut self, sample: &Sample<'_>, group: u32, hash: u128) {
+        let index = self.index_of(hash);
+        let old = self.cache[index];
+        self.flush(&old);
+        let (location, mapping) = sample.leaf();
+        let (leaf, pc) = (Place::from(location), location.address.instruction().0);
+        if leaf.code == Code::Unmapped {
+            self.note_overrun(sample, pc);
+        }
+        let mut own = Chain { id: old.callers, last: None };
+        let chain = if old.hash == hash {
+            &mut own
+        } else {
+            let key = self.chain_key(sample, mapping);
+            let (places, Counted { chains, chain_ends, .. }) =
+                (&mut self.places, &mut self.counted);
+            self.chains.entry(key).or_insert_with(|| {
+                chains.extend(
+                    sample
+                        .callers(mapping)
+                        .map(|caller| places.insert_full(caller.into()).0 as u32),
+                );
+                chain_ends.push(chains.len());
+                Chain { id: chain_ends.len() as u32 - 1, last: None }
+            })
+        };
+        let callers = chain.id;
+        chain.last.take_if(|last| last.1 != group || last.0.offset_of(leaf).is_none());
+        let (stretch, _, row) = chain.last.get_or_insert_with(|| {
+            let stretch = Stretch::around(leaf, sample, self.query);
+            let leaf = self.places.insert_full(stretch.place).0 as u32;
+            let entry = self.rows.entry(RowKey { group, callers, leaf });
+            let row = entry.index() as u32;
+            entry.or_default();
+            (stretch, group, row)
+        });
+        let leaf_start = pc.wrapping_sub(stretch.offset_of(leaf).unwrap_or(0).into());
+        // Beyond its mapping, an address would be another image's.
+        let is_inside = |mapping: &Mapping| {
+            mapping.holds(leaf_start) && mapping.end - leaf_start >= stretch.length.into()
+        };
+        let leaf_length = if mapping.is_none_or(is_inside) { stretch.length } else { 0 };
+        let (is_exact, row, pending) = (stretch.is_exact, *row, Counts::default());
+        self.cache[index] =
+            Slot { hash, leaf_start, leaf_length, is_exact, callers, group, row, pending };
     }
 
     fn flush(&mut self, slot: &Slot) {
         if slot.pending.samples > 0 {
-            self.counted.rows[slot.row as usize] += slot.pending;
+            self.rows[slot.row as usize] += slot.pending;
         }
     }
 
-    fn chain_of(&mut self, sample: &Sample<'_>) -> u32 {
+    fn chain_key<'a>(&mut self, sample: &Sample<'a>, near: Option<&'a Mapping>) -> u128 {
         self.scratch.clear();
-        self.scratch.extend(sample.callers().map(|location| Place::from(location).bytes()));
-        let hash = xxh3_128_with_seed(self.scratch.as_flattened(), self.seed);
-        let Counted { places, chains, chain_ends, .. } = &mut self.counted;
-        *self.chain_ids.entry(hash).or_insert_with(|| {
-            chains
-                .extend(sample.callers().map(|caller| places.insert_full(caller.into()).0 as u32));
-            chain_ends.push(chains.len());
-            chain_ends.len() as u32 - 1
-        })
-    }
-
-    /// The leaf as coarsely as the query allows, and the run-time addresses that give the same.
-    fn leaf_of(&mut self, sample: &Sample<'_>) -> (Place, std::ops::Range<u64>) {
-        let (location, mapping) = sample.leaf();
-        let (place, pc) = (Place::from(location), location.address.instruction().0);
-        let exact = sample.taken.leaf.map_or(0..0, |leaf| leaf..leaf.saturating_add(1));
-        let (Code::At(id, address), Some(mapping)) = (place.code, mapping) else {
-            if place.code == Code::Unmapped {
-                self.note_overrun(sample, pc);
-                return (place, 0..0);
-            }
-            return (place, exact);
-        };
-        let image = &sample.context.images[id].image;
-        if self.query.detail != Detail::Function || !self.query.no_inline && image.has_dwarf() {
-            return (place, exact);
-        }
-        let (Some(_), same) = image.function_at(address) else { return (place, exact) };
-        let start = pc.saturating_sub(address.0 - same.start.0).max(mapping.start);
-        let end = pc.saturating_add(same.end.0.saturating_sub(address.0)).min(mapping.end);
-        (Place { code: Code::At(id, ElfAddress(same.start.0)), ..place }, start..end)
+        self.scratch.extend(sample.callers(near).map(|location| Place::from(location).bytes()));
+        xxh3_128_with_seed(self.scratch.as_flattened(), self.seed)
     }
 
     fn note_overrun(&mut self, sample: &Sample<'_>, pc: u64) {
@@ -269,8 +250,35 @@ impl<'q> Counter<'q> {
         }
     }
 
+    fn join_hits(&mut self) {
+        self.hits.sort_unstable_by_key(|hit| hit.0);
+        self.hits.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1 += next.1).is_some());
+        self.hits_limit = LEAST_HITS_TO_JOIN.max(2 * self.hits.len());
+    }
+
     pub fn finish(mut self) -> Counted {
         std::mem::take(&mut self.cache).iter().for_each(|slot| self.flush(slot));
-        self.counted
+        self.join_hits();
+        let Self { mut counted, places, rows, hits, .. } = self;
+        counted.places = places.into_iter().collect();
+        let key_of = |hit: &(u64, Counts)| rows.get_index((hit.0 >> 32) as usize).map(|row| *row.0);
+        let mut runs: Vec<_> = hits.chunk_by(|a, b| a.0 >> 32 == b.0 >> 32).collect();
+        runs.sort_by_cached_key(|run| key_of(&run[0]).map(|key| key.leaf));
+        // The exact places of one function at a time, by their offsets.
+        let (mut function, mut exact) = (NO_LEAF, HashMap::default());
+        for (run, key) in runs.into_iter().filter_map(|run| Some((run, key_of(&run[0])?))) {
+            if std::mem::replace(&mut function, key.leaf) != key.leaf {
+                exact = HashMap::default();
+            }
+            counted.rows.extend(run.iter().map(|&(hit, counts)| {
+                let leaf = *exact.entry(hit as u32).or_insert_with(|| {
+                    counted.places.push(counted.places[key.leaf as usize].plus(hit as u32));
+                    counted.places.len() as u32 - 1
+                });
+                (RowKey { leaf, ..key }, counts)
+            }));
+        }
+        counted.rows.extend(rows.into_iter().filter(|row| row.1.samples > 0));
+        counted
     }
 }

@@ -2,7 +2,7 @@
 
 use pmc_image::{ElfAddress, Image};
 
-use super::count::Place;
+use super::key::Place;
 use crate::Code;
 
 /// In the right file nearly all return addresses follow calls, in another about one in twenty.

@@ -2,23 +2,30 @@
 
 mod build;
 mod count;
+mod draft;
+mod filter;
 mod fit;
 mod idle;
+mod index;
+mod key;
 mod name;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub(crate) use draft::Draft;
+pub use filter::FrameFilter;
 pub use fit::Fit;
+pub use index::{Index, RowFinder};
 use pmc_image::Image;
 
-use crate::{Error, EventId, ImageId, Recording, Selection};
+use crate::{Error, EventId, ImageId, Labels, Recording, Selection};
 
 /// How finely frames are told apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Detail {
-    /// Stacks are left empty.
+    /// Stacks are left empty, unless a filter needs them.
     NoStacks,
     /// By function.
     #[default]
@@ -35,6 +42,8 @@ pub enum Detail {
 pub struct Query {
     /// The samples to take.
     pub selection: Selection,
+    /// The stacks to take, and the frames to leave out of them.
+    pub filter: FrameFilter,
     /// How finely to tell frames apart.
     pub detail: Detail,
     /// Give inlined functions no frames of their own.
@@ -47,6 +56,18 @@ pub struct Query {
     pub by_thread: bool,
     /// Keep CPUs apart.
     pub by_cpu: bool,
+    /// Keep sets of labels apart.
+    pub by_labels: bool,
+}
+
+impl Query {
+    fn needs_stacks(&self) -> bool {
+        self.detail != Detail::NoStacks || !self.filter.is_empty()
+    }
+
+    fn needs_dwarf(&self) -> bool {
+        matches!(self.detail, Detail::Line | Detail::Address) || !self.no_inline
+    }
 }
 
 /// A function, or with more [`Detail`] a place in one.
@@ -69,6 +90,15 @@ pub struct Frame {
     pub line: Option<u32>,
     /// The ELF address, with [`Detail::Address`].
     pub address: Option<u64>,
+    /// With that, its image's build id in hexadecimal, if that is known.
+    pub build_id: Option<Arc<str>>,
+}
+
+impl Frame {
+    /// A frame that stands for no code, such as the root that names a process.
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), is_named: true, ..Self::default() }
+    }
 }
 
 /// A process or thread. A process that execs another program becomes another task.
@@ -93,6 +123,8 @@ pub struct Group {
     pub thread: Option<Task>,
     /// Their CPU.
     pub cpu: Option<u16>,
+    /// Their labels.
+    pub labels: Labels,
     /// Whether they were taken in an idle thread; see [`Profile::is_idle`].
     pub in_idle_thread: bool,
 }
@@ -136,16 +168,20 @@ pub struct Profile {
     images: Vec<ImageUse>,
     depths: BTreeMap<usize, u64>,
     cut: u64,
+    /// The true number of samples, once the rows count events instead.
+    unweighted: Option<u64>,
 }
 
 impl Recording {
     /// Makes a second pass, and counts the samples that `query` selects.
     pub fn profile(&self, query: &Query) -> Result<Profile, Error> {
+        self.count(query).map(|(profile, _)| profile)
+    }
+
+    fn count(&self, query: &Query) -> Result<(Profile, build::FrameTable), Error> {
         let cache_slots = count::cache_slots(self.log.size(), self.worker_count());
-        let counters = self.fold_chunks(
-            || count::Counter::new(query, cache_slots),
-            |counter, chunk| chunk.for_each_sample(|sample| counter.add(sample)),
-        )?;
+        let counters = self
+            .fold_chunks(|| count::Counter::new(query, cache_slots), count::Counter::add_chunk)?;
         Ok(build::from_counters(counters, &self.context, query))
     }
 
@@ -201,8 +237,20 @@ impl Profile {
         self.cut
     }
 
-    /// The sum of several profiles, in which equal frames and groups are one.
-    pub fn merge(profiles: Vec<Self>) -> Self {
-        build::merge(profiles)
+    /// Makes each row count the events that its samples stand for. False, and no change, if they
+    /// are too many to add up.
+    pub fn weigh_by_period(&mut self) -> bool {
+        let sum = self.rows.iter().try_fold(0u64, |sum, row| sum.checked_add(row.weight));
+        let fits = sum.is_some_and(|sum| sum < 1 << 62);
+        if fits && self.unweighted.is_none() {
+            self.unweighted = Some(self.samples());
+            self.rows.iter_mut().for_each(|row| row.samples = row.weight);
+        }
+        fits
+    }
+
+    /// After [`Self::weigh_by_period`], the samples that there really were.
+    pub fn unweighted_samples(&self) -> Option<u64> {
+        self.unweighted
     }
 }

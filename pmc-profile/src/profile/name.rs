@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use pmc_image::{ElfAddress, Function, Role, SourceFrame, demangle};
 
-use super::count::Place;
+use super::key::Place;
 use super::{Detail, Frame, Query};
 use crate::{Code, IndexSet, LoggedImage, text};
 
@@ -45,13 +45,16 @@ pub struct Namer<'a> {
     query: &'a Query,
     is_refused: bool,
     path: Arc<str>,
+    build_id: Option<Arc<str>>,
     display_names: HashMap<Arc<str>, Arc<str>>,
 }
 
 impl<'a> Namer<'a> {
     pub fn new(entry: &'a LoggedImage, query: &'a Query, is_refused: bool) -> Self {
         let path = text(&entry.image.identity().path).into();
-        Self { entry, query, is_refused, path, display_names: HashMap::default() }
+        let build_id = (query.detail == Detail::Address).then(|| entry.image.build_id()).flatten();
+        let build_id = build_id.map(|id| hex::encode(id).into());
+        Self { entry, query, is_refused, path, build_id, display_names: HashMap::default() }
     }
 
     /// Names `places`, which are in order.
@@ -62,11 +65,11 @@ impl<'a> Namer<'a> {
             Code::At(_, address) if !is_refused => Some(address),
             _ => None,
         };
-        let needs_dwarf = self.query.detail != Detail::Function || !self.query.no_inline;
+        let needs_dwarf = self.query.needs_dwarf();
         let addresses: Vec<_> = places.iter().filter_map(address_of).collect();
         let has_sources = needs_dwarf && !addresses.is_empty() && image.has_dwarf();
         let mut sources = if has_sources { image.source_frames(&addresses) } else { Vec::new() };
-        if self.query.detail == Detail::Function {
+        if matches!(self.query.detail, Detail::Function | Detail::NoStacks) {
             sources.iter_mut().flatten().for_each(|frame| (frame.file, frame.line) = (None, None));
         }
 
@@ -113,6 +116,7 @@ impl<'a> Namer<'a> {
             file: outer.and_then(|outer| outer.file.clone()),
             line: outer.and_then(|outer| outer.line),
             address: (self.query.detail == Detail::Address).then(|| logged_address(place)),
+            build_id: self.build_id.clone(),
         };
         let mut frames = vec![own.clone()];
         for frame in inlined.iter().rev() {

@@ -43,6 +43,7 @@ pub(super) fn describe(health: &Health<'_>) -> Value {
         "warnings": Value::from_iter(facts.warnings.iter().map(ToString::to_string)),
         "events": Value::from_iter(events.iter().map(event)),
         "event": health.event.map(|event| &event.name),
+        "selected": health.samples,
         "idle": health.idle,
         "unnamed": health.unnamed,
         "greatest_depth": health.deepest.0,

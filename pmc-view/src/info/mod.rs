@@ -7,8 +7,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use pmc_profile::{Event, Facts, ImageUse, PageSizeSource, Profile, Recording};
+use pmc_profile::{Event, Facts, ImageUse, Imported, PageSizeSource, Profile, Recording, TextKind};
 
+use crate::text::{counted, json_lines, percent};
 use crate::{Format, Style, advice};
 
 /// A limit on depth under this is never set in practice, so such stacks are simply that deep.
@@ -103,7 +104,46 @@ pub fn write(
     // Names from the log need no file, but the user should still learn whether one is at hand.
     health.images.iter().for_each(|used| _ = used.image.has_dwarf());
     match style.format {
-        Format::Json => writeln!(out, "{:#}", json::describe(&health)),
+        Format::Json => writeln!(out, "{}", json_lines(&json::describe(&health))),
         _ => out.write_all(text::describe(&health, every_place, style).as_bytes()),
     }
+}
+
+/// Describes a text of stacks. `profile` holds the samples of one event.
+pub fn write_imported(
+    text: &Imported,
+    profile: &Profile,
+    style: &Style,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let kind = if text.kind == TextKind::CallGraph { "pmcstat -G" } else { "folded stacks" };
+    let (samples, is_idle) = (profile.samples(), profile.is_idle());
+    let idle = profile.rows().iter().filter(|row| is_idle(row)).map(|row| row.samples).sum();
+    let warnings: Vec<_> = text.warnings.iter().map(ToString::to_string).collect();
+    if style.format == Format::Json {
+        let events: Vec<_> = text
+            .events
+            .iter()
+            .map(|event| serde_json::json!({"name": event.name, "samples": event.samples()}))
+            .collect();
+        let facts = serde_json::json!({
+            "log": text.name, "kind": kind, "samples": text.events.iter().map(Event::samples).sum::<u64>(),
+            "page_size": null, "lost": 0, "losses_recorded": false, "cpus": {}, "events": events,
+            "idle": idle, "unnamed": advice::unnamed(profile), "warnings": warnings,
+        });
+        return writeln!(out, "{}", json_lines(&facts));
+    }
+    let mut page = text::Page::new(style);
+    page.add("Text", &format!("{}: {kind}, which has no times, processes or addresses", text.name));
+    page.add_all(
+        "Events",
+        text.events
+            .iter()
+            .map(|event| format!("{}: {}", event.name, counted(event.samples(), "sample"))),
+    );
+    for (label, part) in [("Idle", idle), ("Unnamed", advice::unnamed(profile))] {
+        page.add(label, &format!("{} ({part})", percent(part, samples)));
+    }
+    page.add_all("Warnings", warnings);
+    out.write_all(page.text.as_bytes())
 }

@@ -14,13 +14,17 @@ const LABEL_WIDTH: usize = 11;
 const END_OF_DATES: u64 = 253_402_300_800;
 
 /// Labelled paragraphs, wrapped to a terminal.
-struct Page {
-    text: String,
+pub(super) struct Page {
+    pub text: String,
     width: usize,
 }
 
 impl Page {
-    fn add(&mut self, label: &str, text: &str) {
+    pub fn new(style: &Style) -> Self {
+        Self { text: String::new(), width: style.width.unwrap_or(80).clamp(40, 120) }
+    }
+
+    pub fn add(&mut self, label: &str, text: &str) {
         let (first, others) = (format!("{label:LABEL_WIDTH$}"), " ".repeat(LABEL_WIDTH));
         let options = textwrap::Options::new(self.width)
             .initial_indent(&first)
@@ -31,7 +35,7 @@ impl Page {
         self.text.push('\n');
     }
 
-    fn add_all(&mut self, label: &str, texts: impl IntoIterator<Item = String>) {
+    pub fn add_all(&mut self, label: &str, texts: impl IntoIterator<Item = String>) {
         for (index, text) in texts.into_iter().enumerate() {
             self.add(if index == 0 { label } else { "" }, &text);
         }
@@ -43,7 +47,7 @@ impl Page {
 }
 
 pub(super) fn describe(health: &Health<'_>, every_place: bool, style: &Style) -> String {
-    let mut page = Page { text: String::new(), width: style.width.unwrap_or(80).clamp(40, 120) };
+    let mut page = Page::new(style);
     origin(&mut page, health);
     page.text.push('\n');
     page.add_all("Events", health.recording.events().iter().map(event));
@@ -165,7 +169,13 @@ fn wholeness(page: &mut Page, health: &Health<'_>) {
 }
 
 fn shares(page: &mut Page, health: &Health<'_>, event: &Event) {
-    let cpus = health.cpus([event]);
+    let mut cpus = health.cpus([event]);
+    // A profile keeps CPUs apart if a filter has made the event's own counts wrong.
+    let rows = health.profile.rows().iter();
+    let mut filtered =
+        rows.filter_map(|row| Some((health.profile.group(row).cpu?, row.samples))).peekable();
+    filtered.peek().into_iter().for_each(|_| cpus.values_mut().for_each(|samples| *samples = 0));
+    filtered.for_each(|(cpu, samples)| *cpus.entry(cpu.into()).or_default() += samples);
     let (busy, unsampled): (Vec<_>, Vec<_>) = cpus.iter().partition(|cpu| *cpu.1 > 0);
     let mut lines = vec![match unsampled.len() {
         0 => format!("samples on {}", counted(busy.len() as u64, "CPU")),
@@ -176,7 +186,7 @@ fn shares(page: &mut Page, health: &Health<'_>, event: &Event) {
     }];
     let counts: Vec<_> = busy.iter().map(|(cpu, samples)| format!("{cpu}:{samples}")).collect();
     lines.push(counts.join("  "));
-    page.add_all("CPUs", lines);
+    page.add_all("CPUs", lines.into_iter().filter(|_| !health.facts.lacks_cpus));
 
     let share = |part| format!("{} ({part})", percent(part, health.samples));
     page.add("Idle", &share(health.idle));

@@ -6,7 +6,7 @@ use pmc_profile::Frame;
 
 use super::{Analysis, word};
 use crate::printable;
-use crate::tree::{What, flatten_stacks};
+use crate::tree::{Shape, What, flatten_stacks};
 
 impl Analysis<'_> {
     /// Writes the call graph of `-G`.
@@ -30,7 +30,7 @@ impl Analysis<'_> {
             writeln!(out, "@ {} [{samples} samples]", printable(self.event_name(counter)))?;
             let stacks = stacks.iter().map(|(stack, samples)| (&stack[..], *samples)).collect();
             let (mut parents, mut last_image) = (vec![samples], &None);
-            for node in flatten_stacks(stacks, true, 0) {
+            for node in flatten_stacks(stacks, Shape { from_leaves: true, ..Shape::default() }) {
                 let (What::Frame(frame), depth) = (node.what, node.depth) else { continue };
                 parents.truncate(depth + 1);
                 let share = match parents[depth] {

@@ -8,9 +8,7 @@ use pmc_image::demangle;
 
 use super::sites::{Function, Site, Sites};
 use super::{Analysis, counter};
-use crate::{Error, printable};
-
-type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+use crate::{Error, IndexMap, printable};
 
 /// The samples of each column that has any.
 #[derive(Clone, Default)]

@@ -149,6 +149,22 @@ facts! {
         /// The sample's set of labels; 0 for none.
         label_set: u64,
     }
+
+    /// A label in a [`LabelSet`].
+    Label {
+        /// What it tells, such as `tenant`.
+        key: Vec<u8>,
+        /// Its value, in no defined encoding.
+        value: Vec<u8>,
+    }
+
+    /// The labels that a thread had. It precedes the [`SampleNote`]s that refer to it.
+    LabelSet {
+        /// The number by which they do so, from 1 on.
+        id: u64,
+        /// The labels, each key once.
+        labels: Vec<Label>,
+    }
 }
 
 /// What an [`ImageInfo`] describes.
@@ -241,4 +257,5 @@ kinds! {
     6 => ImageBytes(ImageBytes),
     7 => Loss(Loss),
     8 => SampleNote(SampleNote),
+    9 => Labels(LabelSet),
 }

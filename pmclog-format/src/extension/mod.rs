@@ -10,8 +10,8 @@ mod wire;
 use std::io;
 
 pub use facts::{
-    Capture, EventInfo, Extension, ImageBytes, ImageInfo, ImageKind, Loss, LossCause, Mapping,
-    SampleNote, Symbol, Symbols,
+    Capture, EventInfo, Extension, ImageBytes, ImageInfo, ImageKind, Label, LabelSet, Loss,
+    LossCause, Mapping, SampleNote, Symbol, Symbols,
 };
 
 use crate::{Body, Error, ErrorKind, Format, Kind, RawRecord, Record, UserData};

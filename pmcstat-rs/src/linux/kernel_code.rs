@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::io::BufReader;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use pmc_image::{ElfAddress, Function, FunctionTable};
+use pmc_image::{ElfAddress, Function, FunctionTable, KernelSymbols};
 use pmclog_format::extension::{ImageInfo, ImageKind};
 use pmclog_format::{Body, KERNEL_PID, MapIn, MapOut};
 
@@ -17,11 +17,6 @@ const KALLSYMS: &str = "/proc/kallsyms";
 /// The start of the kernel's text, which moves at each boot.
 const ORIGIN: &str = "_stext";
 const MODULE_CHECK_INTERVAL: u64 = 100_000_000;
-/// Symbols have no sizes. Each reaches to the next, but a greater gap than this is not code.
-const MAX_FUNCTION_SIZE: u64 = 256 << 10;
-
-/// The functions of the kernel, under the empty name, and of each module, by run-time address.
-type Tables = BTreeMap<Vec<u8>, FunctionTable>;
 
 pub struct KernelCode {
     /// `None` if the user may not see kernel addresses.
@@ -34,13 +29,9 @@ pub struct KernelCode {
 impl KernelCode {
     pub fn new(with_symbols: bool, warnings: &mut Warnings) -> Self {
         // The file is slow to make, but this symbol is among its first.
-        let lines =
-            File::open(KALLSYMS).into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
-        let start = lines.map_while(Result::ok).find_map(|line| {
-            parse_line(&line)
-                .filter(|symbol| symbol.name == ORIGIN.as_bytes())
-                .map(|symbol| symbol.address)
-        });
+        let start = File::open(KALLSYMS)
+            .ok()
+            .and_then(|file| KernelSymbols::address_of(BufReader::new(file), ORIGIN));
         let start = start.filter(|&address| address != 0);
         if start.is_none() {
             warnings.add(
@@ -61,9 +52,9 @@ impl KernelCode {
         let mut info = kernel_image(b"[kernel]");
         if self.start.is_some() {
             (info.build_id, info.origin_symbol) =
-                (running_build_id().unwrap_or_default(), ORIGIN.into());
+                (KernelSymbols::running_build_id().unwrap_or_default(), ORIGIN.into());
         }
-        let names = tables.clone().map(|tables| Kallsyms { tables, module: Vec::new(), start });
+        let names = tables.clone().map(|tables| ModuleNames { tables, module: Vec::new(), start });
         log_image(time, info, start..u64::MAX, names.map(|names| Box::new(names) as _), journal);
         self.last_check = time;
         self.log_modules(modules(), tables, journal);
@@ -87,7 +78,7 @@ impl KernelCode {
     fn log_modules(
         &mut self,
         modules: BTreeMap<String, Range<u64>>,
-        tables: Option<Arc<OnceLock<Tables>>>,
+        tables: Option<Arc<OnceLock<KernelSymbols>>>,
         journal: &mut Journal,
     ) {
         let (time, old) = (self.last_check, std::mem::replace(&mut self.modules, modules));
@@ -102,7 +93,7 @@ impl KernelCode {
         for (name, range) in
             self.modules.iter().filter(|(name, range)| !is_in(&old, name, range.start))
         {
-            let names = tables.clone().map(|tables| Kallsyms {
+            let names = tables.clone().map(|tables| ModuleNames {
                 tables,
                 module: name.as_bytes().into(),
                 start: range.start,
@@ -137,11 +128,11 @@ impl KernelCode {
     }
 
     /// Reading kallsyms takes the kernel a while, which the command need not wait for.
-    fn read_in_background(&self) -> Option<Arc<OnceLock<Tables>>> {
+    fn read_in_background(&self) -> Option<Arc<OnceLock<KernelSymbols>>> {
         let tables = self.with_symbols.then(|| Arc::new(OnceLock::new()))?;
         let shared = tables.clone();
         std::thread::spawn(move || {
-            shared.set(parse_tables(&fs::read(KALLSYMS).unwrap_or_default()))
+            shared.set(KernelSymbols::parse(&fs::read(KALLSYMS).unwrap_or_default()))
         });
         Some(tables)
     }
@@ -173,13 +164,6 @@ fn log_image(
     journal.mapping(time, KERNEL_PID, id, extent);
 }
 
-fn running_build_id() -> Option<Vec<u8>> {
-    let notes = fs::read("/sys/kernel/notes").ok()?;
-    let header = [4u32.to_ne_bytes(), 20u32.to_ne_bytes(), 3u32.to_ne_bytes(), *b"GNU\0"];
-    let at = notes.windows(16).position(|window| window == header.as_flattened())?;
-    Some(notes.get(at + 16..at + 36)?.to_vec())
-}
-
 /// A module's size counts its data too, which lies elsewhere, so each stops at the next.
 fn modules() -> BTreeMap<String, Range<u64>> {
     let list = fs::read_to_string("/proc/modules").unwrap_or_default();
@@ -200,76 +184,16 @@ fn modules() -> BTreeMap<String, Range<u64>> {
         .collect()
 }
 
-struct Line<'a> {
-    address: u64,
-    kind: u8,
-    name: &'a [u8],
-    module: &'a [u8],
-}
-
-/// `ADDRESS KIND NAME`, then for a module's symbol a tab and `[MODULE]`.
-fn parse_line(line: &[u8]) -> Option<Line<'_>> {
-    let (address, rest) = line.split_at(line.iter().position(|&byte| byte == b' ')?);
-    let mut names = rest.get(3..)?.split(|&byte| byte == b'\t');
-    Some(Line {
-        address: u64::from_str_radix(str::from_utf8(address).ok()?, 16).ok()?,
-        kind: rest[1],
-        name: names.next()?,
-        module: names
-            .next()
-            .and_then(|tag| tag.strip_prefix(b"[")?.strip_suffix(b"]"))
-            .unwrap_or_default(),
-    })
-}
-
-fn parse_tables(text: &[u8]) -> Tables {
-    let mut lines: Vec<_> = text.split(|&byte| byte == b'\n').filter_map(parse_line).collect();
-    lines.sort_by_key(|line| line.address);
-    let mut functions = BTreeMap::<&[u8], Vec<Function<'_>>>::new();
-    let mut runs = lines.chunk_by(|a, b| a.address == b.address).peekable();
-    while let Some(aliases) = runs.next() {
-        let size = runs.peek().map_or(u64::MAX, |next| next[0].address - aliases[0].address);
-        let is_function = |line: &&Line<'_>| {
-            b"tTwW".contains(&line.kind)
-                && !line.name.ends_with(b"text_end")
-                && !matches!(line.name, b"_etext" | b"_einittext")
-        };
-        let rank = |line: &&Line<'_>| {
-            let underscores = line.name.iter().take_while(|&&byte| byte == b'_').count();
-            let is_marker = line.name.ends_with(b"text_start") || line.name.starts_with(b"__pi_");
-            (is_marker, underscores, line.kind != b'T')
-        };
-        if let Some(line) = aliases.iter().filter(is_function).min_by_key(rank) {
-            // Generated code such as BPF lies in no module's range, and so in the kernel's.
-            let module = if line.module == b"bpf" || line.module.starts_with(b"__builtin") {
-                b""
-            } else {
-                line.module
-            };
-            let size = if size > MAX_FUNCTION_SIZE { kmod_shim::os::page_size() } else { size };
-            functions.entry(module).or_default().push(Function::new(
-                ElfAddress(line.address),
-                size,
-                line.name,
-            ));
-        }
-    }
-    functions
-        .into_iter()
-        .map(|(module, functions)| (module.to_vec(), functions.into_iter().collect()))
-        .collect()
-}
-
-struct Kallsyms {
-    tables: Arc<OnceLock<Tables>>,
+struct ModuleNames {
+    tables: Arc<OnceLock<KernelSymbols>>,
     module: Vec<u8>,
     start: u64,
 }
 
-impl NameSource for Kallsyms {
+impl NameSource for ModuleNames {
     fn open(&mut self, is_last: bool) -> Option<Lookup<'_>> {
         let tables = if is_last { self.tables.wait() } else { self.tables.get()? };
-        let (table, start) = (tables.get(&self.module), self.start);
+        let (table, start) = (tables.of(&self.module), self.start);
         Some(Box::new(move |offset| {
             let function = table?.find(ElfAddress(offset.0.wrapping_add(start))).0?;
             Some(Function::new(
@@ -284,25 +208,5 @@ impl NameSource for Kallsyms {
 impl NameSource for FunctionTable {
     fn open(&mut self, _: bool) -> Option<Lookup<'_>> {
         Some(Box::new(|address| self.find(address).0))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn symbols_reach_to_the_next_and_stay_in_their_module() {
-        let tables = parse_tables(
-            b"1000 T _stext\n1000 T start\n1040 t helper\n1080 T _etext\n2000 D data\n\
-              9040 t later\t[nf]\n9000 t filter\t[nf]\n9100 d table\t[nf]\n",
-        );
-        let name = |module: &[u8], address| {
-            tables[module].find(ElfAddress(address)).0.map(|f| f.name.to_vec())
-        };
-        assert_eq!(name(b"", 0x103f).unwrap(), b"start");
-        assert_eq!(name(b"", 0x107f).unwrap(), b"helper");
-        assert_eq!(name(b"nf", 0x9001).unwrap(), b"filter");
-        assert_eq!([name(b"", 0x1080), name(b"", 0x9001), name(b"nf", 0x9100)], [None, None, None]);
     }
 }

@@ -1,11 +1,12 @@
 //! Writes the reports that the flags ask for, each to its file.
 
+use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use pmc_profile::{LogFile, Recording};
 use pmc_view::pmcstat::{Analysis, Settings, dump};
-use pmc_view::{Error, OutputFile};
+use pmc_view::{Error, OutputFile, ProgressBar};
 
 use super::Printer;
 use crate::cli::Options;
@@ -40,26 +41,51 @@ pub fn settings(options: &Options) -> Settings {
     settings
 }
 
-/// With no report asked for, this is the dump.
-pub fn write(log: LogFile, options: &Options, printer: &mut Printer) -> Result<()> {
-    let recording =
-        Recording::open(log, &search_options(options)).map_err(|e| Status::Data.because(e))?;
+/// Reads the log in `input`, which messages call `name`. With no report asked for, this is the dump.
+pub fn write(name: &str, input: File, options: &Options, printer: &mut Printer) -> Result<()> {
+    let search = search_options(options);
+    let mut bar = (options.verbosity > 0).then(|| ProgressBar::start(&search.progress));
+    let logs = LogFile::from_file(name, input, &search.progress)
+        .and_then(|log| Recording::open(log, &search));
+    let logs = logs.map_err(|error| Status::Data.because(error))?;
     let (analyses, mut warnings) = (&options.analyses, Warnings::default());
-    for warning in &recording.facts().warnings {
-        warnings.add(format!("{}: {warning}", recording.log().name()));
+    for log in &logs {
+        log.facts()
+            .warnings
+            .iter()
+            .for_each(|warning| warnings.add(format!("{}: {warning}", log.log().name())));
     }
-    warnings.print(options.verbosity);
     let (stream, map_file) = (Some(Path::new("-")), analyses.image_map.as_deref());
-    if !analyses.has_report() {
-        write_to(map_file, printer, |out| Ok(writeln!(out, "MAP:")?))?;
-        return write_to(stream, printer, |out| dump::write(&recording, out));
+    let reported = logs.iter().filter(|_| analyses.has_report());
+    let all = explain(
+        reported.map(|log| Analysis::new(log, settings(options))).collect::<Result<Vec<_>, _>>(),
+        "",
+    )?;
+    all.iter().flat_map(Analysis::warnings).for_each(|warning| warnings.add(warning));
+    if all.len() > 1 && (analyses.gprof || analyses.call_tree.is_some()) {
+        warnings.add(format!("{name} holds several logs, and -F and -g take only the first; `pmc-view export` merges them"));
     }
-    let analysis = explain(Analysis::new(&recording, settings(options)), "")?;
-    analysis.warnings().iter().for_each(|warning| warnings.add(warning));
-    write_to(analyses.call_graph.as_deref(), printer, |out| Ok(analysis.write_call_graph(out)?))?;
+    // It would mix with whatever else goes to its terminal.
+    bar.take_if(|_| printer.height().is_some() || !warnings.is_empty());
+    warnings.print(options.verbosity);
+    let Some(analysis) = all.first() else {
+        write_to(map_file, printer, |out| Ok(writeln!(out, "MAP:")?))?;
+        return write_to(stream, printer, |out| {
+            logs.iter().try_for_each(|log| dump::write(log, out))
+        });
+    };
+
+    write_to(analyses.call_graph.as_deref(), printer, |out| {
+        Ok(all.iter().try_for_each(|one| one.write_call_graph(out))?)
+    })?;
     write_to(analyses.call_tree.as_deref(), printer, |out| analysis.write_call_tree(out))?;
-    write_to(analyses.leaves.as_deref(), printer, |out| analysis.write_leaves(out))?;
-    write_to(analyses.frames.as_deref(), printer, |out| analysis.write_frames(out))?;
+    write_to(analyses.leaves.as_deref(), printer, |out| {
+        all.iter().try_for_each(|one| one.write_leaves(out))
+    })?;
+    write_to(analyses.frames.as_deref(), printer, |out| {
+        all.iter().try_for_each(|one| one.write_frames(out))
+    })?;
+    drop(bar);
     let mut map = Vec::new();
     if analyses.gprof {
         let folder = analyses.gprof_dir.as_deref().unwrap_or(Path::new("."));
@@ -72,7 +98,7 @@ pub fn write(log: LogFile, options: &Options, printer: &mut Printer) -> Result<(
     write_to(map_file, printer, |out| Ok(out.write_all(&map)?))?;
     warnings.print(options.verbosity);
     write_to(stream.filter(|_| options.verbosity > 0), printer, |out| {
-        analysis.write_statistics(options.verbosity > 1, out)
+        all.iter().try_for_each(|one| one.write_statistics(options.verbosity > 1, out))
     })
 }
 

@@ -145,11 +145,12 @@ fn tree_costs(tree: &str, program: &str) -> BTreeMap<String, Vec<u64>> {
 #[test]
 #[ignore = "needs ../shared"]
 fn call_trees_equal_pmcstat_s() {
+    let unnamed = Regex::new("fn=0x20[0-9a-f]{4}").unwrap();
     for (log, program) in [("split", "split"), ("tree", "tree"), ("two-events", "faults")] {
         let (ours, theirs) = (ours(&scratch(), log, "-q -F -"), expected(log, "calltree"));
         assert!(ours.lines().take(3).eq(theirs.lines().take(3)));
         // pmcstat has no name for the return address of the call that ends this function.
-        let theirs = Regex::new("fn=0x20[0-9a-f]{4}").unwrap().replace_all(&theirs, "fn=start_c");
+        let theirs = unnamed.replace_all(&theirs, "fn=start_c");
         let (ours, theirs) = (tree_costs(&ours, program), tree_costs(&theirs, program));
         assert!(theirs.len() > 4);
         for (key, costs) in theirs {

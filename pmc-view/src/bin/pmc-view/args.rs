@@ -1,13 +1,12 @@
 //! The command line.
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
-use pmc_image::PageSize;
-use pmc_view::Format;
-use pmc_view::top::By;
-use pmclog_format::EventCode;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use pmc_view::{By, Format};
+
+use crate::options::{Choice, Files, Output, Weight};
+use crate::values;
 
 /// Call graphs, tables and flame graphs from hwpmc logs, on any machine.
 #[derive(Debug, Parser)]
@@ -20,6 +19,21 @@ pub struct Command {
 
 #[derive(Debug, Subcommand)]
 pub enum View {
+    #[command(flatten)]
+    OfSamples(Box<SampleView>),
+    /// One file with a log and all that its samples need; every view reads it
+    #[command(after_help = "Example: pmc-view archive out.pmclog -o out.tar.gz")]
+    Archive(Archive),
+    /// A process's executable mappings, with their offsets and files
+    #[command(after_help = "Example: pmc-view maps out.pmclog --pid 812 --ptxed")]
+    Maps(Maps),
+    /// A script that completes this program's arguments in a shell
+    #[command(after_help = "Example: pmc-view completions bash")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum SampleView {
     /// What a log is, and whether to trust it
     #[command(after_help = "Example: pmc-view info out.pmclog --sysroot router/")]
     Info {
@@ -31,170 +45,383 @@ pub enum View {
     },
     /// The records, as text or JSON lines
     #[command(after_help = "Example: pmc-view dump out.pmclog --format json")]
-    Dump {
-        #[command(flatten)]
-        common: Common,
-    },
+    Dump(Common),
     /// A tree of calls with self and total shares
-    #[command(after_help = "Example: pmc-view callgraph out.pmclog --callers")]
+    #[command(after_help = "Example: pmc-view callgraph out.pmclog --callers --depth 4")]
     Callgraph {
         /// Start from the sampled functions and show their callers
         #[arg(long)]
         callers: bool,
-        /// Sum up branches under this share [default: 0.5 for text, else 0]
-        #[arg(long, value_name = "PERCENT", value_parser = percentage)]
-        min_percent: Option<f64>,
+        #[command(flatten)]
+        pruning: Pruning,
         #[command(flatten)]
         common: Common,
     },
     /// A table of where the samples fell
-    #[command(after_help = "Example: pmc-view top out.pmclog --by image")]
+    #[command(after_help = "Example: pmc-view top out.pmclog --by image --no-idle")]
     Top {
-        /// What the rows are
-        #[arg(long, value_enum, default_value_t)]
+        /// The rows: function, image, line, process, comm, thread, cpu, event or label:KEY
+        #[arg(long, value_name = "WHAT", default_value = "function")]
         by: By,
-        /// The most rows to show; 0 for all [default: 40 for text, else all]
-        #[arg(long, value_name = "ROWS")]
-        limit: Option<usize>,
+        /// Add a column with one event over another, such as cycles/instructions
+        #[arg(long, value_name = "A/B")]
+        ratio: Option<String>,
+        /// Leave out the rows whose total is under this share
+        #[arg(long, value_name = "PERCENT", value_parser = values::percentage)]
+        min_percent: Option<f64>,
+        #[command(flatten)]
+        limit: Limit,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// For each event, the programs that had most of it
+    #[command(after_help = "Example: pmc-view summary out.pmclog --limit 5")]
+    Summary {
+        #[command(flatten)]
+        limit: Limit,
         #[command(flatten)]
         common: Common,
     },
     /// One line for each distinct stack, with its samples
     #[command(after_help = "Example: pmc-view folded out.pmclog --no-inline")]
-    Folded {
-        #[command(flatten)]
-        common: Common,
-    },
+    Folded(Common),
     /// A flame graph in SVG
     #[command(after_help = "Example: pmc-view flamegraph out.pmclog -o out.svg")]
     Flamegraph {
         /// The heading of the picture
         #[arg(long, default_value = "Flame graph")]
         title: String,
+        /// Colour by one event over another, such as cycles/instructions
+        #[arg(long, value_name = "A/B")]
+        ratio: Option<String>,
+        #[command(flatten)]
+        pruning: Pruning,
         #[command(flatten)]
         common: Common,
     },
-    /// One file with a log and all that its samples need; every view reads it
-    #[command(after_help = "Example: pmc-view archive out.pmclog -o out.tar.gz")]
-    Archive {
-        /// Add the source files that the samples touch
+    /// A function's source lines and instructions, with their samples
+    #[command(
+        after_help = "Example: pmc-view annotate out.pmclog ip_input --source-map /usr/src=src"
+    )]
+    Annotate {
+        #[command(flatten)]
+        common: Common,
+        /// The function, as `top` names it
+        #[arg(help_heading = None)]
+        function: String,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// What changed between two inputs, as a table or a flame graph
+    #[command(after_help = "Example: pmc-view diff before.pmclog after.pmclog -o change.svg")]
+    #[command(override_usage = "pmc-view diff [OPTIONS] <BEFORE> <AFTER>")]
+    Diff(Diff),
+    /// Activity over time
+    #[command(after_help = "Example: pmc-view timeline out.pmclog --by process --no-idle")]
+    Timeline {
+        /// The rows: cpu, process, comm, thread or label:KEY [default: cpu]
+        #[arg(long, value_name = "WHAT", value_parser = values::group)]
+        by: Option<By>,
+        /// The seconds in each column [default: what fits]
+        #[arg(long, value_name = "SECONDS", value_parser = values::seconds)]
+        step: Option<f64>,
+        #[command(flatten)]
+        limit: Limit,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Latencies and miss rates of AMD IBS fetches, loads and stores
+    #[command(after_help = "Example: pmc-view ibs out.pmclog --by address")]
+    Ibs {
+        /// The rows
+        #[arg(long, default_value = "function", value_parser = ["function", "address"])]
+        by: String,
+        #[command(flatten)]
+        limit: Limit,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// A browser in the terminal
+    #[command(after_help = "Example: pmc-view browse out.pmclog")]
+    Browse {
+        #[command(flatten)]
+        listing: Listing,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// One page with a flame graph, a table and a timeline, which needs no network
+    #[command(after_help = "Example: pmc-view html out.pmclog -o out.html")]
+    Html {
+        /// The heading of the page [default: the log's name]
         #[arg(long)]
-        sources: bool,
+        title: Option<String>,
         #[command(flatten)]
         common: Common,
     },
+    /// The samples in another tool's format
+    #[command(after_help = "Example: pmc-view export out.pmclog --to pprof -o out.pb.gz")]
+    Export {
+        /// The format
+        #[arg(long, value_enum, value_name = "FORMAT")]
+        to: Target,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// A smaller log, with only the chosen samples
+    #[command(
+        after_help = "Example: pmc-view filter out.pmclog --comm nginx --time 2..3 -o small.pmclog"
+    )]
+    Filter(Common),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Target {
+    Pprof,
+    Firefox,
+    Speedscope,
+    Callgrind,
+    Parquet,
+}
+
+#[derive(Debug, Args)]
+pub struct Common {
+    /// Logs, archives, perf.data, `pmcstat -G` text or folded stacks, plain or compressed; `-` is
+    /// standard input. Several are merged
+    #[arg(value_name = "LOG", required = true)]
+    pub logs: Vec<PathBuf>,
+    #[command(flatten)]
+    pub output: Output,
+    #[command(flatten)]
+    pub choice: Choice,
+    #[command(flatten)]
+    pub files: Files,
+}
+
+#[derive(Debug, Args)]
+pub struct Limit {
+    /// The most rows to show; 0 for all [default: 40 for text, else all]
+    #[arg(long, value_name = "ROWS")]
+    limit: Option<usize>,
+}
+
+impl Limit {
+    pub fn rows(&self, format: Format) -> Option<usize> {
+        self.limit.or((format == Format::Text).then_some(40)).filter(|&rows| rows > 0)
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct Pruning {
+    /// Leave out what has less than this share [default: 0.5 for a text tree, else 0]
+    #[arg(long, value_name = "PERCENT", value_parser = values::percentage)]
+    pub min_percent: Option<f64>,
+    /// Leave out what lies beyond so many levels
+    #[arg(long, value_name = "LEVELS", alias = "max-depth")]
+    pub depth: Option<std::num::NonZeroUsize>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Annotation")]
+pub struct Listing {
+    /// Source files whose path starts with FROM are in the folder TO; repeatable
+    #[arg(long, value_name = "FROM=TO", value_parser = values::pair)]
+    pub source_map: Vec<(String, String)>,
+    /// The syntax of x86 instructions
+    #[arg(long, default_value = "att", value_parser = ["att", "intel"])]
+    pub syntax: String,
+}
+
+#[derive(Debug, Args)]
+pub struct Diff {
+    /// The rows: function, image, line, comm, thread, cpu or label:KEY
+    #[arg(long, value_name = "WHAT", default_value = "function")]
+    pub by: By,
+    /// Compare the total shares, which include callees, and not the self shares
+    #[arg(long)]
+    pub total: bool,
+    /// Draw a flame graph, as an output whose name ends in .svg also asks
+    #[arg(long)]
+    pub flamegraph: bool,
+    /// The heading of the picture
+    #[arg(long, default_value = "What changed")]
+    pub title: String,
+    /// A sysroot for the first input only; repeatable
+    #[arg(long, value_name = "DIR")]
+    pub before_sysroot: Vec<PathBuf>,
+    /// A sysroot for the second input only; repeatable
+    #[arg(long, value_name = "DIR")]
+    pub after_sysroot: Vec<PathBuf>,
+    #[command(flatten)]
+    pub pruning: Pruning,
+    #[command(flatten)]
+    pub limit: Limit,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Debug, Args)]
+#[command(mut_arg("output", |output| output.required(true)))]
+pub struct Archive {
+    /// A log or perf.data, plain or compressed; `-` is standard input
+    pub log: PathBuf,
+    /// Add the source files that the samples touch
+    #[arg(long)]
+    pub sources: bool,
+    /// Add every image that was mapped, sampled or not, as `trace` needs
+    #[arg(long)]
+    pub all: bool,
+    #[command(flatten)]
+    pub output: Output,
+    #[command(flatten)]
+    pub files: Files,
+}
+
+#[derive(Debug, Args)]
+pub struct Maps {
+    /// A log, archive or perf.data
+    pub log: PathBuf,
+    #[command(flatten)]
+    pub process: Process,
+    /// Print them as arguments for libipt's ptxed
+    #[arg(long, conflicts_with = "format")]
+    pub ptxed: bool,
+    /// Write the images that are only in the archive or the log into this folder
+    #[arg(long, value_name = "DIR", requires = "ptxed")]
+    pub unpack: Option<PathBuf>,
+    #[command(flatten)]
+    pub output: Output,
+    #[command(flatten)]
+    pub files: Files,
+}
+
+#[derive(Debug, Args)]
+pub struct Process {
+    /// The process, if the log has several; -1 is the kernel
+    #[arg(long, allow_negative_numbers = true)]
+    pub pid: Option<i32>,
+    /// Take its mappings so many seconds after the log's first record [default: its last]
+    #[arg(long, value_name = "SECONDS", value_parser = values::seconds)]
+    pub time: Option<f64>,
+}
+
+impl SampleView {
+    pub fn common(&self) -> &Common {
+        match self {
+            Self::Dump(common)
+            | Self::Folded(common)
+            | Self::Filter(common)
+            | Self::Diff(Diff { common, .. })
+            | Self::Info { common, .. }
+            | Self::Callgraph { common, .. }
+            | Self::Top { common, .. }
+            | Self::Summary { common, .. }
+            | Self::Flamegraph { common, .. }
+            | Self::Annotate { common, .. }
+            | Self::Timeline { common, .. }
+            | Self::Ibs { common, .. }
+            | Self::Browse { common, .. }
+            | Self::Html { common, .. }
+            | Self::Export { common, .. } => common,
+        }
+    }
+
+    /// Whether it takes every event by default, and keeps them apart.
+    pub fn takes_all_events(&self) -> bool {
+        match self {
+            Self::Export { to, .. } => !matches!(to, Target::Firefox | Target::Speedscope),
+            Self::Top { by, .. } => *by == By::Event,
+            Self::Dump(_) | Self::Filter(_) | Self::Summary { .. } | Self::Ibs { .. } => true,
+            Self::Browse { .. } | Self::Html { .. } => true,
+            _ => false,
+        }
+    }
+
+    /// Says why the options make no sense together.
+    fn check(&self) -> Result<(), &'static str> {
+        use SampleView::*;
+        let Common { logs, output, choice, .. } = self.common();
+        let has_format = match self {
+            Callgraph { .. }
+            | Top { .. }
+            | Summary { .. }
+            | Annotate { .. }
+            | Timeline { .. }
+            | Ibs { .. } => true,
+            Diff(diff) => !diff.flamegraph,
+            Info { .. } | Dump(_) => output.format == Format::Json,
+            _ => false,
+        };
+        let can_weigh = match self {
+            Export { to, .. } => matches!(to, Target::Speedscope | Target::Callgrind),
+            _ => matches!(
+                self,
+                Callgraph { .. }
+                    | Top { .. }
+                    | Folded(_)
+                    | Flamegraph { .. }
+                    | Annotate { .. }
+                    | Diff(_)
+                    | Browse { .. }
+            ),
+        };
+        let has_roots =
+            !matches!(self, Info { .. } | Dump(_) | Filter(_) | Summary { .. } | Ibs { .. })
+                && !matches!(self, Export { to: Target::Firefox | Target::Parquet, .. });
+        let faults = [
+            (output.format != Format::Text && !has_format, "this view does not have that --format"),
+            (
+                choice.event.len() > 1 && !self.takes_all_events(),
+                "this view shows one event, so give one --event",
+            ),
+            (
+                choice.weight == Weight::Period && !can_weigh,
+                "this view does not have --weight period",
+            ),
+            (
+                !choice.group_by.is_empty() && !has_roots,
+                "this view has no root frames, and so no --group-by",
+            ),
+            (
+                choice.invert && !choice.needs_records() && choice.label.is_empty(),
+                "--invert needs --pid, --tid, --comm, --cpu, --time or --label",
+            ),
+            (matches!(self, Diff(_)) && logs.len() != 2, "diff takes two inputs: BEFORE and AFTER"),
+        ];
+        faults.iter().find(|fault| fault.0).map_or(Ok(()), |fault| Err(fault.1))
+    }
 }
 
 impl View {
-    pub fn common(&self) -> &Common {
+    pub fn output(&self) -> Option<&Output> {
         match self {
-            Self::Info { common, .. }
-            | Self::Dump { common }
-            | Self::Callgraph { common, .. }
-            | Self::Top { common, .. }
-            | Self::Folded { common }
-            | Self::Flamegraph { common, .. }
-            | Self::Archive { common, .. } => common,
+            Self::OfSamples(view) => Some(&view.common().output),
+            Self::Archive(Archive { output, .. }) | Self::Maps(Maps { output, .. }) => Some(output),
+            Self::Completions { .. } => None,
         }
     }
 
     /// Says why the options make no sense together.
     pub fn check(&self) -> Result<(), &'static str> {
-        let common = self.common();
-        let has_json =
-            matches!(self, Self::Info { .. } | Self::Dump { .. } | Self::Callgraph { .. });
-        match (self, common.format) {
-            (Self::Archive { .. }, _) if common.logs.len() > 1 => Err("an archive holds one log"),
-            (Self::Archive { .. }, _) if common.output.is_none() => Err("archive needs -o FILE"),
-            (Self::Dump { .. } | Self::Archive { .. }, _) if common.event.is_some() => {
-                Err("this view takes the whole log, and so no --event")
+        match self {
+            Self::OfSamples(view) => view.check(),
+            Self::Archive(archive) if archive.output.format != Format::Text => {
+                Err("this view does not have that --format")
             }
-            (_, Format::Text) | (Self::Top { .. }, _) => Ok(()),
-            (_, Format::Json) if has_json => Ok(()),
-            _ => Err("this view does not have that --format"),
+            _ => Ok(()),
         }
     }
-}
 
-#[derive(Debug, Args)]
-pub struct Common {
-    /// Logs or archives, plain or compressed; `-` is standard input. Several are merged
-    #[arg(value_name = "LOG", required = true)]
-    pub logs: Vec<PathBuf>,
-    /// Write the result here
-    #[arg(short, long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
-    /// The form of the result
-    #[arg(long, value_enum, default_value_t)]
-    pub format: Format,
-    /// Fail if the log is damaged or an image is missing
-    #[arg(long)]
-    pub strict: bool,
-    /// The threads to use [default: one for each CPU]
-    #[arg(long, value_name = "N")]
-    pub threads: Option<NonZeroUsize>,
+    /// Whether its result holds a log's records, which have kernel addresses and labels.
+    pub fn is_private(&self) -> bool {
+        matches!(self, Self::Archive(_))
+            || matches!(self, Self::OfSamples(view) if matches!(**view, SampleView::Filter(_)))
+    }
 
-    /// The event to show, by name or number [default: the first that has samples]
-    #[arg(long, value_name = "NAME", help_heading = "Samples and frames")]
-    pub event: Option<String>,
-    /// Give inlined functions no frames of their own
-    #[arg(long, help_heading = "Samples and frames")]
-    pub no_inline: bool,
-    /// Leave C++ and Rust names mangled
-    #[arg(long, help_heading = "Samples and frames")]
-    pub no_demangle: bool,
-
-    /// A copy of the recording machine's files, used in place of this host's; repeatable
-    #[arg(long, value_name = "DIR", env = "SYSROOT", help_heading = "Finding files")]
-    #[arg(value_parser = any_path)]
-    pub sysroot: Vec<PathBuf>,
-    /// The folder of the kernel and its modules; repeatable
-    #[arg(long, value_name = "DIR", help_heading = "Finding files")]
-    pub kernel_dir: Vec<PathBuf>,
-    /// A folder of debug files; repeatable
-    #[arg(long, value_name = "DIR", help_heading = "Finding files")]
-    pub debug_dir: Vec<PathBuf>,
-
-    /// The recording machine's page size, if the log lacks it
-    #[arg(long, value_name = "BYTES", value_parser = page_size)]
-    #[arg(help_heading = "What the log omits")]
-    pub page_size: Option<PageSize>,
-    /// Name the event that the log knows by this number; repeatable
-    #[arg(long, value_name = "INDEX=NAME", value_parser = event_name)]
-    #[arg(help_heading = "What the log omits")]
-    pub event_name: Vec<(EventCode, String)>,
-    /// The ticks of the log's clock in a second
-    #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u64).range(1..))]
-    #[arg(help_heading = "What the log omits")]
-    pub tsc_freq: Option<u64>,
-}
-
-/// Unlike clap's own parser this takes an empty path, which is how scripts unset `SYSROOT`.
-fn any_path(text: &str) -> Result<PathBuf, String> {
-    Ok(text.into())
-}
-
-fn number(text: &str) -> Option<u64> {
-    text.strip_prefix("0x").map_or(text.parse(), |digits| u64::from_str_radix(digits, 16)).ok()
-}
-
-fn page_size(text: &str) -> Result<PageSize, &'static str> {
-    let in_kib = text.strip_suffix(['k', 'K']).and_then(|kib| number(kib)?.checked_mul(1024));
-    (in_kib.or(number(text)).and_then(PageSize::new))
-        .ok_or("a page size is a power of two from 4096 on, such as 16384")
-}
-
-fn event_name(text: &str) -> Result<(EventCode, String), &'static str> {
-    let parse = |(index, name): (&str, &str)| {
-        Some((EventCode(number(index)?.try_into().ok()?), name.to_owned()))
-            .filter(|_| !name.is_empty())
-    };
-    text.split_once('=')
-        .and_then(parse)
-        .ok_or("give the number that `info` shows, as in 0x6a=cycles")
-}
-
-fn percentage(text: &str) -> Result<f64, &'static str> {
-    let share = text.trim_end_matches('%').parse().ok();
-    share.filter(|share| (0.0..=100.0).contains(share)).ok_or("give a number from 0 to 100")
+    /// Whether its result is no text.
+    pub fn is_binary(&self) -> bool {
+        let is_binary = |view: &SampleView| {
+            matches!(view, SampleView::Export { to: Target::Pprof | Target::Parquet, .. })
+        };
+        self.is_private() || matches!(self, Self::OfSamples(view) if is_binary(view))
+    }
 }

@@ -87,7 +87,12 @@ impl Run {
         self.journal.finish().unwrap();
         let mut options = pmc_profile::Options::default();
         options.search.sysroots.push(self.scratch.path("empty"));
-        Recording::open(LogFile::open(&self.scratch.path("log")).unwrap(), &options).unwrap()
+        Recording::open(
+            LogFile::open(&self.scratch.path("log"), &Default::default()).unwrap(),
+            &options,
+        )
+        .unwrap()
+        .remove(0)
     }
 }
 

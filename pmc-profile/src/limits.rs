@@ -1,0 +1,39 @@
+//! What no real input comes near, and what a hostile one could otherwise multiply without bound.
+//!
+//! `docs/limits.md` lists them.
+
+use crate::Cause;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limit {
+    pub most: u64,
+    what: &'static str,
+}
+
+/// Forks, execs, mappings, names and symbols are all kept in memory.
+pub const HISTORY_BYTES: Limit =
+    Limit { most: 1 << 30, what: "bytes of records other than samples" };
+pub const PROCESS_CHANGES: Limit =
+    Limit { most: 8_000_000, what: "forks, execs, exits and mappings" };
+/// One record can make many, from a file with many sections.
+pub const MAPPINGS: Limit = Limit { most: 4_000_000, what: "mappings" };
+pub const IMAGES: Limit = Limit { most: 250_000, what: "images" };
+pub const COUNTERS: Limit = Limit { most: 65_536, what: "counters" };
+pub const JOINED_LOGS: Limit = Limit { most: 1024, what: "logs joined in one file" };
+pub const TEXT_LINE: Limit = Limit { most: 16 << 20, what: "bytes in one line" };
+/// Beyond this, sums lose their precision in JSON.
+pub const TEXT_SAMPLES: Limit = Limit { most: 1 << 53, what: "samples" };
+pub const TEXT_FRAMES: Limit = Limit { most: 1 << 27, what: "frames in its stacks" };
+pub const PERF_EVENTS: Limit = Limit { most: 256, what: "events" };
+
+impl Limit {
+    /// What `packed` compressed bytes may expand to.
+    pub fn expansion(packed: u64) -> Self {
+        let what = "bytes once decompressed, which is over 1,000 times its size";
+        Self { most: packed.saturating_mul(1000).max(1 << 30), what }
+    }
+
+    pub fn check(self, count: u64) -> Result<(), Cause> {
+        if count > self.most { Err(Cause::Limit(self.most, self.what)) } else { Ok(()) }
+    }
+}
