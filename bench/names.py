@@ -4,6 +4,7 @@ import collections
 import json
 import pathlib
 import random
+import re
 import struct
 
 import make_log as m
@@ -47,20 +48,37 @@ def write_addresses(addresses: list[int]) -> None:
     pathlib.Path("addresses").write_text("".join(f"{address:#x}\n" for address in addresses))
 
 
-def explain(ours: list[Frame], theirs: list[Frame]) -> str:
+def symbols(path: str) -> dict[str, list[range]]:
+    """The addresses of each function, as nm finds them in a file and in its debug file."""
+    build_id = shell(f"readelf -n {path} | grep 'Build ID'").split()[-1]
+    debug = f"{{{DEBUG},/usr/lib/debug}}/.build-id/{build_id[:2]}/{build_id[2:]}.debug"
+    found = collections.defaultdict(list)
+    for line in shell(f"nm -S --defined-only {path} {debug} 2>/dev/null || true").splitlines():
+        if len(fields := line.split()) == 4:
+            start, size = int(fields[0], 16), int(fields[1], 16)
+            found[fields[3].split("@")[0]].append(range(start, start + size))
+    return found
+
+
+def explain(ours: list[Frame], theirs: list[Frame], is_our_symbol_right: bool) -> str:
     """The kind of difference between two lists of frames, innermost first."""
     if ours == theirs:
         return "equal"
-    if ours[:-1] == theirs[:-1] and ours[-1][1:] == theirs[-1][1:]:
-        return "the same but for the outer function's name"
+    # For DWARF 5's first directory, LLVM 14 gives a relative one twice.
+    theirs = [(name, re.sub(r"^(\./[^/]+)/\1/", r"\1/", file), line) for name, file, line in theirs]
+    if ours == theirs:
+        return "LLVM doubles the directory"
+    if ours[:-1] == theirs[:-1] and ours[-1][1:] == theirs[-1][1:] and is_our_symbol_right:
+        return "the outer name: ours nm's, LLVM's another"
     if len(theirs) == len(ours) == 1 and theirs[0][2] == ours[0][2] == 0:
-        return "no line in either; LLVM gives the file of a symbol"
+        return "no line in either, so no DWARF to compare"
     return "unexplained"
 
 
 def compare(report: Report, language: str, path: str) -> None:
     addresses = code_addresses(path, 10_000)
     write_addresses(addresses)
+    bounds = symbols(path)
     example = f"{REPOSITORY}/target/release/examples/frames"
     lines = zip(
         shell(f"{example} $(realpath {path}) {DEBUG} < addresses").splitlines(),
@@ -73,7 +91,7 @@ def compare(report: Report, language: str, path: str) -> None:
             ours = [(f["name"], f["file"], f["line"]) for f in json.loads(our_line)]
             frames = json.loads(their_line)["Symbol"]
             theirs = [(f["FunctionName"], f["FileName"], f["Line"]) for f in frames]
-            kind = explain(ours, theirs)
+            kind = explain(ours, theirs, any(address in own for own in bounds[ours[-1][0]]))
             kinds[kind] += 1
             if kind != "equal":
                 print(f"{address:#x} {kind}\n {ours}\n {theirs}", file=differences)

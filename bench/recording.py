@@ -30,7 +30,9 @@ def costs(recorders: list[str], workload: str) -> list[tuple[float, float]]:
             used -= before.children_user + before.children_system
             used -= sum(float(line[1]) for line in lines)
             own.append((max(float(line[0]) for line in lines), max(used, 0)))
-    return [(statistics.median(c[0] for c in own), statistics.mean(c[1] for c in own)) for own in found]
+    return [
+        (statistics.median(c[0] for c in own), statistics.mean(c[1] for c in own)) for own in found
+    ]
 
 
 def compare(report: Report, rate: int, is_system_wide: bool) -> None:
@@ -40,7 +42,9 @@ def compare(report: Report, rate: int, is_system_wide: bool) -> None:
     plain, packed = (ours.format(rate=rate, mode=our_mode, log=log) for log in ("log", "log.zst"))
     recorders = ["", plain, packed, PERF.format(rate=rate, mode=their_mode)]
     bare, own, zstd, perf = costs(recorders, workload)
-    report.heading(f"{rate} Hz, {'system-wide with two busy CPUs' if is_system_wide else 'one process'}")
+    report.heading(
+        f"{rate} Hz, {'system-wide with two busy CPUs' if is_system_wide else 'one process'}"
+    )
     report.note("workload under pmcstat-rs / alone", own[0] / bare[0])
     report.ratio("workload under pmcstat-rs / under perf", own[0], perf[0], 1)
     report.ratio("recorder's CPU time / perf's", own[1], perf[1], 1)
@@ -68,7 +72,11 @@ def to_flame_graph(report: Report) -> None:
     report.heading(f"From recording to a flame graph, less the workload's {alone:.2f} s")
     report.ratio("pmcstat-rs and pmc-view / perf and inferno", ours - alone, perf - alone, 1)
     detail = f"{ours - alone:.3f} s / {samply - alone:.3f} s"
-    report.note("the same / samply, which leaves drawing to a browser", (ours - alone) / (samply - alone), detail)
+    report.note(
+        "the same / samply, which leaves drawing to a browser",
+        (ours - alone) / (samply - alone),
+        detail,
+    )
 
 
 def run(report: Report) -> None:

@@ -4,6 +4,8 @@
 #![cfg(unix)]
 #![allow(unsafe_code, reason = "this crate exists so that the others need none")]
 
+#[cfg(target_os = "linux")]
+pub mod bpf;
 pub mod freebsd;
 pub mod hwpmc;
 pub mod os;

@@ -13,6 +13,8 @@ mod image;
 mod mapped;
 mod names;
 mod search;
+mod tls;
+mod unwind;
 
 pub use address::{CodeAddress, ElfAddress, FileOffset, PageSize, RuntimeAddress};
 pub use archive::{Archive, ArchiveWriter};
@@ -22,3 +24,5 @@ pub use elf::{ElfError, ElfFile, Machine, Placement};
 pub use image::Image;
 pub use names::{Function, FunctionTable, KernelSymbols, demangle};
 pub use search::{Attempt, Debuginfod, Identity, Outcome, Role, Search};
+pub use tls::{CLibrary, DtvLayout, Flavour, TlsAccess, TlsVariable};
+pub use unwind::{Registers, UnwindTable, unwind};

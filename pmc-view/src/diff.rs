@@ -74,7 +74,9 @@ impl Comparison {
         let pooled = (shares[0] * before + shares[1] * after) / (before + after);
         let error = (pooled * (1.0 - pooled) * (1.0 / before + 1.0 / after)).sqrt();
         let difference = shares[1] - shares[0];
-        Change { points: 100.0 * difference, is_noise: !difference.abs().gt(&(NOISE * error)) }
+        // Half a sample on each side keeps a row with very few from seeming certain.
+        let certain = difference.abs() - 0.5 / before - 0.5 / after;
+        Change { points: 100.0 * difference, is_noise: !certain.gt(&(NOISE * error)) }
     }
 
     /// Writes a table with the greatest change first: of the rows' own samples, or of their totals.

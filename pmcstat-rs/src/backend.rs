@@ -57,6 +57,9 @@ pub trait Kernel {
 
     fn processes(&self) -> Vec<Process>;
 
+    /// A test of whether a process runs as a user.
+    fn owner_test(&self) -> fn(i32, u32) -> bool;
+
     /// Opens every counter that `options` asks for, stopped.
     fn open(
         &self,
@@ -79,6 +82,11 @@ pub trait Counters {
     fn counts(&mut self) -> Result<Vec<Count>>;
 
     fn is_running(&self, pid: i32) -> bool;
+
+    /// What the user should know at the end.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
 
     /// Stops the counters, and takes their last records and the count of those that were lost.
     fn stop(&mut self, journal: &mut Journal) -> Result<()>;

@@ -20,6 +20,8 @@ use crate::targets;
 
 /// How soon the end of an attached process, or a signal that another thread took, is noticed.
 const TICK: Duration = Duration::from_millis(50);
+/// How soon a new program or library gets its labels read.
+const TICK_FOR_LABELS: Duration = Duration::from_millis(5);
 
 pub fn run(kernel: &dyn Kernel, options: &Options) -> Result<()> {
     // The fork comes first, so that the command inherits no thread, handler or raised limit.
@@ -35,6 +37,9 @@ pub fn run(kernel: &dyn Kernel, options: &Options) -> Result<()> {
     let mut sinks = Sinks::open(options, counters.format(), &printer)?;
 
     let mut journal = Journal::new(counters.format());
+    if options.labels {
+        journal.watch_labels(kernel.owner_test());
+    }
     counters.start(&mut journal)?;
     warnings.print(options.verbosity);
     let started = Instant::now();
@@ -60,6 +65,8 @@ pub fn run(kernel: &dyn Kernel, options: &Options) -> Result<()> {
     let shown = top.map(Top::finish).transpose();
     let summary = outcome.and(stopped).and(shown).and(summary)?;
 
+    run.counters.warnings().iter().for_each(|warning| warnings.add(warning));
+    warnings.print(options.verbosity);
     if let Some(rows) = &mut run.rows {
         rows.print(&run.counters.counts()?)?;
     }
@@ -132,7 +139,12 @@ impl Run<'_> {
                 next_row = (next_row + self.options.interval()).max(now);
             }
             let deadlines = end.into_iter().chain(self.rows.as_ref().map(|_| next_row));
-            let timeout = deadlines.fold(now + TICK, Instant::min).saturating_duration_since(now);
+            let timeout = deadlines
+                .fold(
+                    now + if self.options.reads_labels() { TICK_FOR_LABELS } else { TICK },
+                    Instant::min,
+                )
+                .saturating_duration_since(now);
             self.counters.collect(timeout, &mut self.journal)?;
             self.journal.pass_on()?;
         }

@@ -72,6 +72,14 @@ fn tasks(table: &[u8]) -> Vec<Task> {
     entries.filter(|info| u32::from(info.ki_stat) != SZOMB).map(task).collect()
 }
 
+impl Native {
+    /// The user that a process runs as.
+    pub fn owner(pid: i32) -> Option<u32> {
+        let table = about_processes(libc::KERN_PROC_PID.cast_unsigned(), pid);
+        ProcessInfo::read_from_prefix(&table).ok().map(|(info, _)| info.ki_uid)
+    }
+}
+
 impl System for Native {
     fn hwpmc(&self) -> Result<Hwpmc, Errno> {
         let mut stat =

@@ -9,7 +9,7 @@ use std::os::fd::{AsRawFd, FromRawFd};
 
 use perf_event_open_sys::bindings as sys;
 use perf_event_open_sys::ioctls;
-pub use record::{FileId, Mmap, Record, Sample};
+pub use record::{FileId, Mmap, Record, Sample, UserState};
 pub use ring::{Ring, wait};
 
 use crate::check;
@@ -30,6 +30,9 @@ impl Source {
     pub const CONTEXT_SWITCHES: Self = Self::software(3);
     /// Counts nothing, and serves to own a ring or to ask for records other than samples.
     pub const NOTHING: Self = Self::software(9);
+
+    /// Takes the records that an eBPF program writes.
+    pub const PROGRAM_OUTPUT: Self = Self::software(10);
 
     /// One of `PERF_COUNT_SW_*`.
     pub const fn software(number: u64) -> Self {
@@ -73,6 +76,8 @@ pub struct Settings {
     pub rate: Option<Rate>,
     /// Whether samples hold their callers.
     pub call_chains: bool,
+    /// The bytes of the user's stack that samples hold with its registers, in place of its callers.
+    pub stack_copy: u32,
     /// Whether samples hold the count of its group's other member.
     pub samples_member: bool,
     /// Leave out user mode.
@@ -143,6 +148,10 @@ impl Counter {
         check(unsafe { ioctls::ID(self.file.as_raw_fd(), &mut id) }).map(|_| id)
     }
 
+    pub(crate) fn descriptor(&self) -> std::os::fd::RawFd {
+        self.file.as_raw_fd()
+    }
+
     /// Starts it.
     pub fn start(&self) -> io::Result<()> {
         // SAFETY: this request takes only a number.
@@ -193,7 +202,13 @@ fn attributes(settings: &Settings) -> sys::perf_event_attr {
         // With a fixed period this field would make software events sample every occurrence.
         | when(has_frequency, sys::PERF_SAMPLE_PERIOD)
         | when(settings.samples_member, sys::PERF_SAMPLE_READ)
+        | when(settings.source == Source::PROGRAM_OUTPUT, sys::PERF_SAMPLE_RAW)
         | when(settings.call_chains, sys::PERF_SAMPLE_CALLCHAIN);
+    if settings.stack_copy > 0 {
+        attr.sample_type |= u64::from(sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
+        (attr.sample_regs_user, attr.sample_stack_user) = (record::REGISTERS, settings.stack_copy);
+        attr.set_exclude_callchain_user(1);
+    }
     attr.read_format = match settings.samples_member {
         true => sys::PERF_FORMAT_GROUP.into(),
         false => {

@@ -10,6 +10,24 @@ pub(super) const SAMPLE_FIELDS: u64 = (sys::PERF_SAMPLE_IDENTIFIER
     | sys::PERF_SAMPLE_TID
     | sys::PERF_SAMPLE_TIME) as u64;
 
+/// On arm64 x0 to x30, sp and pc. On x86 ax, bx, cx, dx, si, di, bp, sp, ip and r8 to r15.
+pub(super) const REGISTERS: u64 =
+    if cfg!(target_arch = "aarch64") { (1 << 33) - 1 } else { 0xff_01ff };
+
+/// A thread's user side at a sample.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct UserState<'a> {
+    /// Whether it runs a 32-bit program.
+    pub is_narrow: bool,
+    /// Its instruction pointer.
+    pub pc: u64,
+    /// Its other registers, in the order of their DWARF numbers.
+    pub registers: Vec<u64>,
+    /// The top of its stack.
+    pub stack: &'a [u8],
+}
+
 /// A record from a ring.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -82,11 +100,49 @@ impl<'a> Sample<'a> {
         long(self.rest, 16)
     }
 
+    /// What an eBPF program wrote, with some padding.
+    pub fn output(&self) -> &'a [u8] {
+        self.rest
+            .get(4..)
+            .and_then(|data| data.get(..word(self.rest, 0) as usize))
+            .unwrap_or_default()
+    }
+
+    fn chain_and_rest(&self, settings: &Settings) -> (&'a [u8], &'a [u8]) {
+        let at = if self.period(settings).is_some() { 8 } else { 0 };
+        let chain = self.rest.get(at + 8..).unwrap_or_default();
+        chain.split_at_checked((long(self.rest, at) as usize).saturating_mul(8)).unwrap_or_default()
+    }
+
+    /// The registers and the stack, if the settings ask for them and the thread has a user side.
+    pub fn user_state(&self, settings: &Settings) -> Option<UserState<'a>> {
+        let rest = self.chain_and_rest(settings).1;
+        let is_narrow = Some(long(rest, 0)).filter(|&abi| abi != 0)? == 1;
+        let register = |index: usize| long(rest, 8 + 8 * index);
+        let (pc, registers) = match (cfg!(target_arch = "aarch64"), is_narrow) {
+            (true, _) => (register(32), (0..32).map(register).collect()),
+            (false, true) => (
+                register(8),
+                [0, 2, 3, 1, 7, 6, 4, 5].map(|index| register(index) & 0xffff_ffff).into(),
+            ),
+            (false, false) => (
+                register(8),
+                [0, 3, 2, 1, 4, 5, 6, 7].into_iter().chain(9..17).map(register).collect(),
+            ),
+        };
+        let copy = rest.get(8 + 8 * REGISTERS.count_ones() as usize..)?;
+        let filled = long(copy, (long(copy, 0) as usize).saturating_add(8)) as usize;
+        Some(UserState {
+            is_narrow,
+            pc,
+            registers,
+            stack: copy.get(8..)?.get(..filled).unwrap_or_default(),
+        })
+    }
+
     /// The kernel's and the user's part of the call chain, each innermost first.
     pub fn call_chain(&self, settings: &Settings) -> [impl Iterator<Item = u64> + use<'a>; 2] {
-        let words = self.rest.as_chunks::<8>().0;
-        let words =
-            words.get(usize::from(self.period(settings).is_some()) + 1..).unwrap_or_default();
+        let words = self.chain_and_rest(settings).0.as_chunks::<8>().0;
         [sys::PERF_CONTEXT_KERNEL, sys::PERF_CONTEXT_USER].map(|marker| {
             let words = words.iter().map(|&word| u64::from_ne_bytes(word));
             let part = words.skip_while(move |&word| word != marker).skip(1);

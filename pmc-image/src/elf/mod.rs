@@ -156,10 +156,42 @@ impl ElfFile {
 
     /// The path of its run-time linker.
     pub fn interpreter(&self) -> Option<&[u8]> {
-        let segment = self.segments.iter().find(|segment| segment.p_type == PT_INTERP)?;
+        let segment = self.segment(PT_INTERP)?;
         self.slice(segment.p_offset, segment.p_filesz)
             .map(until_nul)
             .filter(|path| !path.is_empty())
+    }
+
+    /// The size of its addresses in bytes.
+    pub fn word_size(&self) -> usize {
+        self.context.size()
+    }
+
+    /// Whether it is a program, and no library.
+    pub(crate) fn is_program(&self) -> bool {
+        let dynamic =
+            goblin::elf::Dynamic::parse(&self.bytes, &self.segments, self.context).ok().flatten();
+        let (flags, name) =
+            dynamic.map_or((0, 0), |dynamic| (dynamic.info.flags_1, dynamic.info.soname));
+        !self.is_position_independent()
+            || flags & goblin::elf::dynamic::DF_1_PIE != 0
+            || self.interpreter().is_some() && name == 0
+    }
+
+    pub(crate) fn segment(&self, kind: u32) -> Option<&ProgramHeader> {
+        self.segments.iter().find(|segment| segment.p_type == kind)
+    }
+
+    /// The number of `size` bytes that the variable `symbol` starts with, before the program runs.
+    pub fn initial_value(&self, symbol: &str, size: usize) -> Option<u64> {
+        let address = crate::names::symbol_value(self, symbol.as_bytes())?;
+        self.loads().find_map(|segment| {
+            let bytes = self.slice(segment.p_offset, segment.p_filesz)?;
+            self.number(
+                bytes.get(usize::try_from(address.checked_sub(segment.p_vaddr)?).ok()?..)?,
+                size.min(8),
+            )
+        })
     }
 
     fn loads(&self) -> impl Iterator<Item = &ProgramHeader> {

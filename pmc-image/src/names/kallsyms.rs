@@ -77,8 +77,10 @@ fn parse_tables(text: &[u8]) -> BTreeMap<Vec<u8>, FunctionTable> {
         };
         let rank = |line: &&Line<'_>| {
             let underscores = line.name.iter().take_while(|&&byte| byte == b'_').count();
-            let is_marker = line.name.ends_with(b"text_start") || line.name.starts_with(b"__pi_");
-            (is_marker, underscores, line.kind != b'T')
+            let is_secondary = line.name.ends_with(b"text_start")
+                || line.name.starts_with(b"__pi_")
+                || line.name.starts_with(b"__ia32_");
+            (is_secondary, underscores, line.kind != b'T')
         };
         if let Some(line) = aliases.iter().filter(is_function).min_by_key(rank) {
             // Generated code such as BPF lies in no module's range, and so in the kernel's.

@@ -1,6 +1,6 @@
 //! The bounds of functions from `.eh_frame`, which stripping leaves in place.
 
-use gimli::{BaseAddresses, CieOrFde, EhFrame, UnwindSection};
+use gimli::{BaseAddresses, EhFrame};
 
 use super::{Function, FunctionTable};
 use crate::{ElfAddress, ElfFile};
@@ -14,14 +14,8 @@ pub fn from_unwind_tables(file: &ElfFile) -> FunctionTable {
     table.set_address_size(file.context.size() as u8);
     let bases = BaseAddresses::default().set_eh_frame(section.header.sh_addr);
 
-    let mut functions = Vec::new();
-    let mut entries = table.entries(&bases);
-    while let Ok(Some(entry)) = entries.next() {
-        if let CieOrFde::Fde(partial) = entry
-            && let Ok(entry) = partial.parse(EhFrame::cie_from_offset)
-        {
-            functions.push(Function::new(ElfAddress(entry.initial_address()), entry.len(), b""));
-        }
-    }
-    functions.into_iter().collect()
+    let functions = crate::unwind::functions(&table, &bases);
+    functions
+        .map(|(range, _)| Function::new(ElfAddress(range.start), range.end - range.start, b""))
+        .collect()
 }

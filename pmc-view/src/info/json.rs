@@ -49,6 +49,8 @@ pub(super) fn describe(health: &Health<'_>) -> Value {
         "greatest_depth": health.deepest.0,
         "at_greatest_depth": health.deepest.1,
         "probably_cut": health.cut,
+        "short_stacks": health.short,
+        "tls": Value::from_iter(super::threads::findings(health).into_iter().map(|finding| finding.1)),
         "images": Value::from_iter(health.images.iter().map(|used| image(used, health))),
     })
 }

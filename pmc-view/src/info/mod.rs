@@ -2,12 +2,15 @@
 
 mod json;
 mod text;
+mod threads;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use pmc_profile::{Event, Facts, ImageUse, Imported, PageSizeSource, Profile, Recording, TextKind};
+
+use pmclog_format::PmcFlags;
 
 use crate::text::{counted, json_lines, percent};
 use crate::{Format, Style, advice};
@@ -28,6 +31,8 @@ struct Health<'a> {
     /// The greatest depth, and the samples that have it.
     deepest: (usize, u64),
     cut: u64,
+    /// The samples in user code whose stack seems to lack frame pointers.
+    short: u64,
     images: Vec<&'a ImageUse>,
 }
 
@@ -56,6 +61,9 @@ impl<'a> Health<'a> {
             idle: profile.rows().iter().filter(|row| is_idle(row)).map(|row| row.samples).sum(),
             unnamed: advice::unnamed(profile),
             deepest,
+            short: event
+                .filter(|event| event.flags.contains(PmcFlags::CALL_CHAIN))
+                .map_or(0, |_| short_stacks(profile)),
             cut: profile.cut().max(if is_at_limit { deepest.1 } else { 0 }),
             images,
         }
@@ -87,6 +95,25 @@ impl<'a> Health<'a> {
             _ => "assumed",
         }
     }
+}
+
+/// The samples in user code that have at most one known caller, and are not at a program's start.
+fn short_stacks(profile: &Profile) -> u64 {
+    let is_short = |row: &&pmc_profile::Row| {
+        let known = profile
+            .stack(row)
+            .rev()
+            .take_while(|frame| frame.image.is_some())
+            .filter(|frame| !frame.is_inlined);
+        let known: Vec<_> = known.take(3).collect();
+        let is_start = |frame: &&pmc_profile::Frame| {
+            matches!(&*frame.name, "main" | "_start" | "start_thread" | "thread_start")
+        };
+        known.len() < 3
+            && known.first().is_some_and(|leaf| !leaf.is_kernel)
+            && !known.iter().any(is_start)
+    };
+    profile.rows().iter().filter(is_short).map(|row| row.samples).sum()
 }
 
 /// Describes `recording`. `profile` holds the samples of `event`, by function.

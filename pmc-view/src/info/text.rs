@@ -10,6 +10,8 @@ use crate::advice::{self, Status};
 use crate::text::{counted, lossy, percent, printable};
 
 const LABEL_WIDTH: usize = 11;
+/// From this percentage of short stacks on, frame pointers are in doubt.
+const MUCH_SHORT: u64 = 20;
 /// The year 10000, which has no date in the usual form.
 const END_OF_DATES: u64 = 253_402_300_800;
 
@@ -60,6 +62,10 @@ pub(super) fn describe(health: &Health<'_>, every_place: bool, style: &Style) ->
                 event.name
             ));
             shares(&mut page, health, event);
+            page.add_all(
+                "TLS",
+                super::threads::findings(health).into_iter().map(|finding| finding.0),
+            );
             page.heading("  Samples  Status    Image");
             health.images.iter().for_each(|used| image(&mut page, used, health, every_place));
             if health.images.iter().any(|used| health.recording.image(used.id).has_guessed_extent) {
@@ -201,7 +207,14 @@ fn shares(page: &mut Page, health: &Health<'_>, event: &Event) {
 
     let (depth, at_depth) = health.deepest;
     let is_linux = health.facts.capture.as_ref().is_some_and(|capture| capture.system == "Linux");
-    let limit = if is_linux { "kernel.perf_event_max_stack" } else { "kern.hwpmc.callchaindepth" };
+    let is_unwound = health.facts.capture.as_ref().is_some_and(|capture| capture.is_unwound);
+    let limit = if is_unwound {
+        "--stack-size"
+    } else if is_linux {
+        "kernel.perf_event_max_stack"
+    } else {
+        "kern.hwpmc.callchaindepth"
+    };
     let deepest =
         format!("{} at the greatest depth, {}", share(at_depth), counted(depth as u64, "frame"));
     page.add(
@@ -212,6 +225,10 @@ fn shares(page: &mut Page, health: &Health<'_>, event: &Event) {
             cut => format!("{deepest}; {} probably cut; raise {limit}", share(cut)),
         },
     );
+    if !is_unwound && health.short * 100 >= health.samples * MUCH_SHORT {
+        let cure = if is_linux { ", or record with --unwind dwarf" } else { "" };
+        page.add("", &format!("{} have at most one caller, which suggests missing frame pointers; build with -fno-omit-frame-pointer{cure}", share(health.short)));
+    }
 }
 
 /// `1-3, 7`.

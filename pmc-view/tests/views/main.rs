@@ -1,18 +1,39 @@
 //! Runs `pmc-view` as a user would. Ignored tests are the second tier, which `.ci/run` runs.
 
+mod annotation;
 mod archives;
+mod comparing;
 mod counting;
 mod debug_files;
+mod exports;
+mod filters;
+mod imports;
 mod input;
+mod interactive;
 mod kernels;
 mod names;
 mod pages;
 mod real_logs;
+mod time;
 
 use testkit::{Counts, Linked, LogBuilder, Scratch};
 
 /// Where made-up logs have their library.
 const BIAS: u64 = 0x8_0040_0000;
+
+/// A real log of a known split, with its files.
+const SPLIT: &str =
+    "$REPO/tests/logs/freebsd-12.1/split.pmclog --sysroot $REPO/tests/logs/freebsd-12.1/sysroot";
+
+/// The self samples of each row that has any, in the JSON of `top`.
+fn own_samples(top: &serde_json::Value) -> Counts {
+    let mut counts = Counts::new();
+    for row in top["rows"].as_array().unwrap().iter().filter(|row| row["self"] != 0) {
+        *counts.entry(row["name"].as_str().unwrap().into()).or_default() +=
+            row["self"].as_u64().unwrap();
+    }
+    counts
+}
 
 fn scratch() -> Scratch {
     Scratch::beside(env!("CARGO_BIN_EXE_pmc-view"))
@@ -46,6 +67,23 @@ impl Fixture {
         let mut log = LogBuilder::default();
         log.page_shift(12).map(BIAS + library.mapped_at(12), "/lib/app.so");
         Self { scratch, library, log }
+    }
+
+    /// 100 samples of two processes, two threads, two CPUs and three sets of labels.
+    fn busy() -> Self {
+        let mut fixture = Self::new();
+        fixture.log.name_thread("red").fork(800).labels(&[("tenant", "acme")]);
+        fixture
+            .samples(40, "main;a;b")
+            .log
+            .tid(2)
+            .cpu(1)
+            .name_thread("blue")
+            .at(3000)
+            .labels(&[("tenant", "beta")]);
+        fixture.samples(30, "main;a").log.pid(800).tid(3).at(5000).labels(&[]);
+        fixture.samples(20, "main;b;c").log.samples(10, &[1 << 63]);
+        fixture
     }
 
     /// `stack` is as in a folded line; `?` is an address outside any mapping.

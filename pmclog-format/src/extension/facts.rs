@@ -55,6 +55,8 @@ facts! {
         /// Whether every executable mapping has a [`Mapping`], so that MAP_IN records and the
         /// addresses in PROCEXEC add nothing.
         all_mappings: bool,
+        /// Whether user stacks were unwound by their files' tables, and not by frame pointers.
+        is_unwound: bool,
     }
 
     /// Names the event of a counter. It follows the counter's PMCALLOCATE.

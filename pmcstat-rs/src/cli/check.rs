@@ -53,8 +53,26 @@ pub fn check(options: &mut Options, flags: &str) -> Result<()> {
     if given("ps").is_some() && given("PS").is_some() && given("O").is_none() {
         return refuse("counting and sampling together need -O".into());
     }
-    if options.frequency.is_some() && given("PS").is_none() {
-        return refuse("--freq needs a sampling event (-P or -S)".into());
+    let for_sampling = [
+        ("--freq", options.frequency.is_some()),
+        ("--labels", options.labels),
+        ("--tls", !options.variables.is_empty()),
+        ("--unwind", options.unwinds),
+    ];
+    if let Some((option, _)) = for_sampling.iter().find(|option| option.1 && given("PS").is_none())
+    {
+        return refuse(format!("{option} needs a sampling event (-P or -S)"));
+    }
+    if options.stack_size.is_some() && !options.unwinds {
+        return refuse("--stack-size needs --unwind dwarf".into());
+    }
+    if options.variables.len() > super::MAX_VARIABLES {
+        return refuse(format!("--tls may be given at most {} times", super::MAX_VARIABLES));
+    }
+    if (options.unwinds || !options.variables.is_empty())
+        && !cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))
+    {
+        return refuse("--unwind dwarf and --tls need Linux on amd64 or arm64; elsewhere use frame pointers, and pmc-labels with --labels".into());
     }
     if options.json {
         return refuse("JSON is for --stat; `pmc-view dump --format json` gives a log's".into());

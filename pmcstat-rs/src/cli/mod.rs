@@ -150,13 +150,32 @@ pub struct Options {
     pub frequency: Option<u64>,
     pub buffer_size: Option<u64>,
     pub no_symbols: bool,
+    pub labels: bool,
+    /// `--tls`: symbols, and the bytes to take of each.
+    pub variables: Vec<(String, Option<u32>)>,
+    /// `--unwind dwarf`, and `--stack-size`.
+    pub unwinds: bool,
+    pub stack_size: Option<u32>,
     pub stat: bool,
     pub json: bool,
     /// What is allowed but probably not meant.
     pub warnings: Vec<String>,
 }
 
+/// The most bytes that `--tls` takes of a variable, and the most variables.
+pub const MAX_VARIABLE_SIZE: u32 = 256;
+pub const MAX_VARIABLES: usize = 8;
+
 impl Options {
+    /// The bytes of the user's stack to copy at each sample.
+    pub fn stack_copy(&self) -> u32 {
+        if self.unwinds { self.stack_size.unwrap_or(16 << 10) } else { 0 }
+    }
+
+    pub fn reads_labels(&self) -> bool {
+        self.labels || !self.variables.is_empty()
+    }
+
     pub fn samples(&self) -> bool {
         self.requests.iter().any(|request| request.mode.is_sampling())
     }

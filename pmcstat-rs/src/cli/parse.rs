@@ -139,7 +139,9 @@ impl Parser {
 
     fn long(&mut self, name: &str) -> Result<()> {
         let text = match name {
-            "freq" | "buffer-size" | "format" => self.words.value()?.to_string_lossy().into_owned(),
+            "freq" | "buffer-size" | "format" | "tls" | "unwind" | "stack-size" => {
+                self.words.value()?.to_string_lossy().into_owned()
+            }
             _ => String::new(),
         };
         let invalid = |wanted: &str| invalid(&format!("--{name}"), &text, wanted);
@@ -155,6 +157,19 @@ impl Parser {
             }
             "format" if text != "text" && text != "json" => return Err(invalid("text or json")),
             "format" => options.json = text == "json",
+            "labels" => options.labels = true,
+            "tls" => options.variables.push(
+                variable(&text)
+                    .ok_or_else(|| invalid("SYMBOL or SYMBOL:BYTES, with at most 256 bytes"))?,
+            ),
+            "unwind" if text != "fp" && text != "dwarf" => return Err(invalid("fp or dwarf")),
+            "unwind" => options.unwinds = text == "dwarf",
+            "stack-size" => {
+                let size = size(&text)
+                    .filter(|&size| size <= 63 << 10)
+                    .ok_or_else(|| invalid("a size from 4k to 63k"))?;
+                options.stack_size = Some(size.next_multiple_of(8) as u32);
+            }
             "json" => options.json = true,
             "no-symbols" => options.no_symbols = true,
             "stat" => options.stat = true,
@@ -184,6 +199,17 @@ fn size(text: &str) -> Option<u64> {
         _ => return None,
     };
     digits.parse::<u64>().ok()?.checked_mul(unit).filter(|size| (4096..=1 << 30).contains(size))
+}
+
+fn variable(text: &str) -> Option<(String, Option<u32>)> {
+    let (symbol, size) = match text.split_once(':') {
+        Some((symbol, size)) => (
+            symbol,
+            Some(size.parse().ok().filter(|size| (1..=super::MAX_VARIABLE_SIZE).contains(size))?),
+        ),
+        None => (text, None),
+    };
+    (!symbol.is_empty()).then(|| (symbol.into(), size))
 }
 
 fn target(text: &str) -> Option<Target> {

@@ -33,6 +33,13 @@ impl Kernel for FreeBsd {
             .collect()
     }
 
+    fn owner_test(&self) -> fn(i32, u32) -> bool {
+        #[cfg(target_os = "freebsd")]
+        return |pid, user| kmod_shim::freebsd::Native::owner(pid) == Some(user);
+        #[cfg(not(target_os = "freebsd"))]
+        |_, _| false
+    }
+
     fn open(
         &self,
         options: &Options,

@@ -195,6 +195,7 @@ impl Transcript {
                 let thread = threads.iter().find(|thread| thread.tid == chain.tid);
                 thread.into_iter().for_each(|thread| self.name_thread(raw.time(), thread, journal));
             }
+            journal.note_sample(raw.time(), (chain.pid, chain.tid), 0, Vec::new());
             return journal.copy(raw.bytes());
         }
         let Ok(record) = raw.decode() else { return journal.copy(raw.bytes()) };

@@ -30,13 +30,19 @@ const MAX_VDSO: u64 = 1 << 20;
 
 /// A mapping, ready to be logged.
 pub struct Mapped {
-    id: u32,
+    pub id: u32,
     path: Arc<[u8]>,
+    pub file: Option<Arc<ElfFile>>,
     pub extent: Extent,
     pub is_anonymous: bool,
 }
 
 impl Mapped {
+    /// A run-time address less this is its file's.
+    pub fn bias(&self) -> Option<u64> {
+        self.extent.elf_address.map(|address| self.extent.start.wrapping_sub(address.0))
+    }
+
     pub fn short_path(&self) -> &[u8] {
         &self.path[..self.path.len().min(MAX_PATH)]
     }
@@ -80,14 +86,15 @@ impl UserCode {
             });
             let extent =
                 Extent { start, length, file_offset: 0, elf_address: Some(ElfAddress(start)) };
-            return Mapped { id, path: ANONYMOUS.into(), extent, is_anonymous: true };
+            return Mapped { id, path: ANONYMOUS.into(), file: None, extent, is_anonymous: true };
         };
         let file_offset = if *path == *VDSO { 0 } else { file_offset };
         let elf_address =
-            file.and_then(|file| file.address_of_mapping(FileOffset(file_offset), length));
+            file.as_ref().and_then(|file| file.address_of_mapping(FileOffset(file_offset), length));
         Mapped {
             id,
             path,
+            file,
             extent: Extent { start, length, file_offset, elf_address },
             is_anonymous: false,
         }
@@ -162,7 +169,7 @@ impl PerfMap {
         Some(Self {
             folder: open(&format!("/proc/{pid}/root/tmp")).or_else(|_| open("/tmp")).ok()?,
             name: format!("perf-{}.map", procfs::own_pid(pid).unwrap_or(pid)),
-            owner: std::fs::metadata(format!("/proc/{pid}")).ok().map(|process| process.uid()),
+            owner: procfs::owner(pid),
             table: FunctionTable::default(),
         })
     }

@@ -4,9 +4,11 @@ mod code;
 mod counters;
 mod events;
 mod kernel_code;
+mod labels;
 mod open;
 mod procfs;
 mod queues;
+mod stacks;
 mod tasks;
 
 use crate::backend::{Counters, Kernel, Process, Targets};
@@ -23,6 +25,10 @@ impl Kernel for Linux {
 
     fn processes(&self) -> Vec<Process> {
         procfs::pids().into_iter().filter_map(procfs::process).collect()
+    }
+
+    fn owner_test(&self) -> fn(i32, u32) -> bool {
+        |pid, user| procfs::owner(pid) == Some(user)
     }
 
     fn open(

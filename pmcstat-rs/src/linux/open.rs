@@ -7,7 +7,7 @@ use pmclog_format::Mode;
 
 use super::{events, procfs};
 use crate::backend::Targets;
-use crate::cli::Request;
+use crate::cli::{Options, Request};
 use crate::failure::{Failure, Result, Status, Warnings};
 
 /// Not a round number, so that sampling does not keep step with the target's own timers.
@@ -77,7 +77,7 @@ pub fn is_old_kernel() -> bool {
 /// Finds the settings with which `request` opens at `site`, or says why there are none.
 pub fn negotiate(
     request: &Request,
-    frequency: Option<u64>,
+    options: &Options,
     site: Site,
     warnings: &mut Warnings,
 ) -> Result<Plan> {
@@ -87,6 +87,7 @@ pub fn negotiate(
     settings.call_chains = request.mode.is_sampling() && !toggles.no_call_chains;
     (settings.exclude_user, settings.exclude_kernel) =
         (spec.kernel && !spec.user, spec.user && !spec.kernel);
+    settings.stack_copy = if settings.call_chains { options.stack_copy() } else { 0 };
     settings.reports_exit_counts = request.logs_counts() && toggles.logs_exits;
     settings.for_old_kernel = is_old_kernel();
     settings.follow = match (request.mode.is_system(), toggles.descendants) {
@@ -101,7 +102,7 @@ pub fn negotiate(
         settings.rate = request
             .mode
             .is_sampling()
-            .then(|| rate(request, settings.source, frequency))
+            .then(|| rate(request, settings.source, options.frequency))
             .transpose()?;
         let Err(error) = open_at(settings, site, None) else { break };
         let is_cycles =

@@ -61,6 +61,13 @@ pub fn process(pid: i32) -> Option<Process> {
     (!has_exited).then_some(Process { pid, parent, name })
 }
 
+/// The user that a process runs as.
+pub fn owner(pid: i32) -> Option<u32> {
+    fs::metadata(format!("/proc/{pid}"))
+        .ok()
+        .map(|process| std::os::unix::fs::MetadataExt::uid(&process))
+}
+
 /// The process's id in its own namespace.
 pub fn own_pid(pid: i32) -> Option<i32> {
     let status = fs::read(format!("/proc/{pid}/status")).ok()?;

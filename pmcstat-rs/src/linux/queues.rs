@@ -14,6 +14,8 @@ const DEFAULT_SIZE: u64 = 2 << 20;
 const LEAST_DEFAULT_SIZE: u64 = 512 << 10;
 /// On a large machine the rings shrink, to stay near this together.
 const BUDGET: u64 = 128 << 20;
+/// Samples with copies of stacks need rings so many times as large.
+const FOR_STACKS: u64 = 8;
 /// Below this a ring overflows at ordinary rates.
 const SMALL: u64 = 64 << 10;
 
@@ -37,10 +39,18 @@ pub struct Queues(Vec<Queue>);
 
 impl Queues {
     /// Maps the rings, smaller than `wanted` if the user may not lock so much memory.
-    pub fn new(cpus: &[u32], wanted: Option<u64>, warnings: &mut Warnings) -> Result<Self> {
+    pub fn new(
+        cpus: &[u32],
+        wanted: Option<u64>,
+        has_stacks: bool,
+        warnings: &mut Warnings,
+    ) -> Result<Self> {
         const LIMITS: &str = "raise `ulimit -l` or kernel.perf_event_mlock_kb";
         let default = (BUDGET / cpus.len().max(1) as u64).clamp(LEAST_DEFAULT_SIZE, DEFAULT_SIZE);
-        let first = wanted.unwrap_or(default).next_power_of_two().max(page_size());
+        let first = wanted
+            .unwrap_or(if has_stacks { FOR_STACKS * default } else { default })
+            .next_power_of_two()
+            .max(page_size());
         let (mut size, mut task_size) = (first, default.next_power_of_two() / 4);
         loop {
             match Self::map(cpus, [task_size, size].map(|size| size.max(page_size()) as usize)) {

@@ -4,8 +4,10 @@ use foldhash::HashMap;
 use kmod_shim::perf_event::{Mmap, Record};
 use pmclog_format::{Body, Exec, ExecAddresses, Fork, PmcId, ProcessCreate, ThreadCreate};
 
-use super::code::UserCode;
+use super::code::{Mapped, UserCode};
+use super::labels::LabelReader;
 use super::procfs;
+use super::stacks::Unwinder;
 use crate::log::Journal;
 
 #[derive(Default)]
@@ -20,6 +22,16 @@ struct Process {
 pub struct Tasks {
     processes: HashMap<i32, Process>,
     code: UserCode,
+    pub unwinder: Option<Unwinder>,
+    pub labels: Option<LabelReader>,
+}
+
+/// What has to know each process's code while it runs.
+pub trait Follower {
+    fn map(&mut self, pid: i32, mapped: &Mapped);
+    fn fork(&mut self, parent: i32, child: i32);
+    /// It has exited or exec'd.
+    fn forget(&mut self, pid: i32);
 }
 
 impl Tasks {
@@ -49,7 +61,7 @@ impl Tasks {
             Record::Name { pid: pid @ 1.., tid, name, is_exec } => {
                 if is_exec {
                     self.processes.insert(pid, Process { is_in_exec: true, ..Process::default() });
-                    self.code.forget(pid, journal);
+                    self.forget(pid, journal);
                 }
                 self.name(time, pid, tid, name, journal);
             }
@@ -59,6 +71,7 @@ impl Tasks {
                 let name = parent.cloned().unwrap_or_default();
                 if pid != parent_pid {
                     self.processes.remove(&pid);
+                    self.followers().for_each(|follower| follower.fork(parent_pid, pid));
                     journal.record(time, Body::Fork(Fork::new(parent_pid, pid)));
                 }
                 self.name(time, pid, tid, &name, journal);
@@ -69,7 +82,7 @@ impl Tasks {
                 journal.record(time, Body::ThreadExit(tid));
                 if threads.is_empty() {
                     self.processes.remove(&pid);
-                    self.code.forget(pid, journal);
+                    self.forget(pid, journal);
                     journal.record(time, Body::SystemExit(pid));
                     return Some(pid);
                 }
@@ -77,6 +90,16 @@ impl Tasks {
             _ => {}
         }
         None
+    }
+
+    fn followers(&mut self) -> impl Iterator<Item = &mut dyn Follower> {
+        let unwinder = self.unwinder.iter_mut().map(|unwinder| unwinder as &mut dyn Follower);
+        unwinder.chain(self.labels.iter_mut().map(|labels| labels as _))
+    }
+
+    fn forget(&mut self, pid: i32, journal: &mut Journal) {
+        self.code.forget(pid, journal);
+        self.followers().for_each(|follower| follower.forget(pid));
     }
 
     fn name(&mut self, time: u64, pid: i32, tid: u32, name: &[u8], journal: &mut Journal) {
@@ -98,8 +121,7 @@ impl Tasks {
             && std::mem::take(&mut process.is_in_exec)
         {
             let name = process.threads.get(&pid.cast_unsigned()).cloned().unwrap_or_default();
-            let bias =
-                image.extent.elf_address.map_or(0, |address| mapping.start.wrapping_sub(address.0));
+            let bias = image.bias().unwrap_or(0);
             // The run-time linker gets a MAP_IN of its own.
             let addresses = ExecAddresses::Bases { interpreter: 0, program: bias };
             journal.record(
@@ -109,5 +131,6 @@ impl Tasks {
             self.name(time, pid, pid.cast_unsigned(), &name, journal);
         }
         image.log(time, pid, journal);
+        self.followers().for_each(|follower| follower.map(pid, &image));
     }
 }

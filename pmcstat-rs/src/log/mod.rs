@@ -3,6 +3,7 @@
 
 mod destination;
 mod files;
+mod labels;
 mod scribe;
 mod symbols;
 
@@ -11,6 +12,8 @@ use std::time::{Duration, Instant};
 
 pub use destination::{Destination, is_address};
 pub use files::{Files, Opened, Proof};
+use labels::Labeller;
+pub use labels::Labels;
 use pmc_image::ElfAddress;
 use pmclog_format::extension::{Capture, Extension, ImageInfo, Loss, LossCause, Mapping};
 use pmclog_format::{Body, Format, Record};
@@ -30,6 +33,7 @@ pub struct Journal {
     batch: Batch,
     last_sent: Instant,
     image_count: u32,
+    labeller: Labeller,
     scribe: Option<Scribe>,
     /// What messages call the log.
     name: String,
@@ -48,8 +52,16 @@ pub struct Extent {
 impl Journal {
     /// Records are dropped unless [`Self::write_to`] is called.
     pub fn new(format: Format) -> Self {
-        let (batch, name) = Default::default();
-        Self { format, batch, last_sent: Instant::now(), image_count: 0, scribe: None, name }
+        let (batch, name, labeller) = Default::default();
+        Self {
+            format,
+            batch,
+            last_sent: Instant::now(),
+            image_count: 0,
+            labeller,
+            scribe: None,
+            name,
+        }
     }
 
     pub fn write_to(&mut self, name: &str, sinks: Vec<Box<dyn Sink>>, with_symbols: bool) {
@@ -126,6 +138,7 @@ impl Journal {
 
     /// Passes the records on if they are many or old enough. Fails if the log cannot be written.
     pub fn pass_on(&mut self) -> Result<()> {
+        self.labeller.watcher.iter_mut().for_each(pmc_labels::Watcher::poll);
         if self.batch.bytes.len() < BATCH_SIZE && self.last_sent.elapsed() < BATCH_TIME {
             return Ok(());
         }

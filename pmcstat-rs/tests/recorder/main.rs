@@ -5,11 +5,13 @@
 mod arm64;
 mod counting;
 mod install;
+mod labels;
 mod names;
 mod reports;
 mod sampling;
 mod stopping;
 mod streams;
+mod unwinding;
 mod usage;
 
 use serde_json::Value;

@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use testkit::{Scratch, assert_split};
+use testkit::{Terminal, assert_split};
 
 use crate::{SPLIT, view, with_programs};
 
@@ -49,36 +49,10 @@ fn without_a_log_records_are_dumped_or_analysed_live() {
     );
 }
 
-/// A terminal of 80 columns with a shell in it.
-struct Terminal(Scratch);
-
-impl Terminal {
-    fn press(&self, keys: &str) -> &Self {
-        self.0.sh(&format!("tmux -S socket send-keys {keys}"));
-        self
-    }
-
-    #[track_caller]
-    fn shows(&self, text: &str) -> &Self {
-        let wait = format!(
-            "for try in $(seq 100); do tmux -S socket capture-pane -p > screen; grep -q '{text}' screen && exit; sleep 0.1; done; cat screen; false"
-        );
-        self.0.sh(&wait);
-        self
-    }
-}
-
-impl Drop for Terminal {
-    fn drop(&mut self) {
-        self.0.run("tmux -S socket kill-server");
-    }
-}
-
 #[test]
 #[ignore = "needs root and tmux"]
 fn top_takes_its_keys_and_restores_the_terminal_at_any_exit() {
-    let terminal = Terminal(with_programs("split"));
-    terminal.0.sh("tmux -f /dev/null -S socket new-session -d -x 80 -y 24 sh");
+    let terminal = Terminal::new(with_programs("split"));
     terminal.0.write(
         "watch",
         r#"clear; echo "before $1"; modes=$(stty -g)

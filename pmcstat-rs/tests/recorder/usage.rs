@@ -9,7 +9,8 @@ fn what_pmcstat_refuses_has_status_64() {
         -a a -S b; -R a -m b -g; -R a -a b -G c; -p a; -P a; -d -s a x; -E -s a x; -t 1 -s a; \
         -C -S a; -W -P a x; -n 9 -s a; -N -R a; -U -s a; -c 0 -p a x; -g -s a; -T -p a x; \
         -O a -s b; -s a -S b; -D . -R a; -e -R a; -M a -S b; -D absent -g -R a; -s a,nonsense; \
-        --stat; --freq 1 -s a; -q";
+        --stat; --freq 1 -s a; --labels -s a; --tls x:0 -S a; --unwind x -S a; \
+        --stack-size 8k -S a; -q";
     for line in lines.split("; ") {
         scratch().run(&format!("pmcstat-rs {line}")).fails(64, "pmcstat-rs: ERROR: ");
     }

@@ -4,8 +4,10 @@ mod elf;
 mod log;
 mod real;
 mod run;
+mod terminal;
 
 pub use elf::Linked;
 pub use log::{LogBuilder, PID};
 pub use real::{in_repository, in_shared, read_text, stand_in_root, truth};
 pub use run::{Counts, Outcome, Scratch, assert_split, counts, parse_folded};
+pub use terminal::Terminal;

@@ -15,6 +15,7 @@ pub struct LogBuilder {
     pmc: PmcId,
     page_shift: u8,
     events: u8,
+    label_set: u64,
 }
 
 impl Default for LogBuilder {
@@ -38,6 +39,7 @@ impl LogBuilder {
             pmc,
             page_shift: 0,
             events: 0,
+            label_set: 0,
         };
         log.add(Body::Initialize(Initialize::new(version, cpu_type, 1000, 1_700_000_000, 0, b"")))
             .event("cycles");
@@ -123,11 +125,34 @@ impl LogBuilder {
         self.add(Body::ThreadCreate(ThreadCreate::new(self.tid, self.pid, 0, name.as_bytes())))
     }
 
+    /// Gives later samples these labels, as our recorder would.
+    pub fn labels(&mut self, labels: &[(&str, &str)]) -> &mut Self {
+        let mut set = extension::LabelSet::default();
+        set.id = self.bytes.len() as u64;
+        set.labels.resize(labels.len(), Default::default());
+        set.labels.iter_mut().zip(labels).for_each(|(label, &(key, value))| {
+            (label.key, label.value) = (key.into(), value.into())
+        });
+        self.label_set = if labels.is_empty() { 0 } else { set.id };
+        extension::Extension::Labels(set).encode(self.time, self.format, &mut self.bytes).unwrap();
+        self
+    }
+
     /// `stack` starts with the sampled address, whose top bit tells a sample in the kernel.
     pub fn samples(&mut self, count: usize, stack: &[u64]) -> &mut Self {
         let chain =
             CallChain::new(self.pid, self.tid, self.pmc, self.cpu, stack[0] >> 63 == 0, stack);
-        (0..count).fold(self, |log, _| log.add(Body::CallChain(chain)))
+        let mut note = extension::SampleNote::default();
+        note.label_set = self.label_set;
+        for _ in 0..count {
+            if self.label_set != 0 {
+                extension::Extension::SampleNote(note.clone())
+                    .encode(self.time, self.format, &mut self.bytes)
+                    .unwrap();
+            }
+            self.add(Body::CallChain(chain));
+        }
+        self
     }
 
     /// Writes the log as `log` in `scratch`.

@@ -1,4 +1,5 @@
-/* The emulated machine's first process: records /program, prints the log in hex, and powers off. */
+/* The emulated machine's first process: runs pmcstat-rs with its own arguments, 
+ * prints /log in hex, and powers off. */
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/reboot.h>
@@ -7,7 +8,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-int main(void)
+int main(int argc, char **argv)
 {
 	FILE *log;
 	int byte;
@@ -17,8 +18,7 @@ int main(void)
 	mount("proc", "/proc", "proc", 0, NULL);
 	mount("sysfs", "/sys", "sysfs", 0, NULL);
 	if (fork() == 0)
-		execl("/pmcstat-rs", "pmcstat-rs", "--no-symbols", "-n", "1000000", "-P", "cycles",
-		      "-O", "/log", "/program", NULL);
+		execv("/pmcstat-rs", argv);
 	wait(NULL);
 
 	printf("LOG ");

@@ -93,6 +93,8 @@ impl Converter<'_> {
         )))?;
         let mut capture = self.header.capture.clone();
         (capture.system, capture.sample_words, capture.all_mappings) = ("Linux".into(), true, true);
+        // The kernel's default; the file does not say.
+        capture.max_depth = 127;
         self.extension(Extension::Capture(capture))?;
         for (index, event) in self.header.events.iter().enumerate() {
             let has_chains = event.fields & has::CALLCHAIN != 0;

@@ -3,7 +3,7 @@
 use std::io;
 
 use kmod_shim::perf_event::{Counter, Follow, Rate, Sample, Settings, Source};
-use pmclog_format::extension::{EventInfo, Extension, SampleNote, SampleWord};
+use pmclog_format::extension::{EventInfo, Extension, SampleWord};
 use pmclog_format::{Allocate, Attach, Body, CallChain, EventCode, Mode, PmcId, Record, Version};
 
 use super::counting::{ExitCounts, Scaled, SwitchCounts};
@@ -13,13 +13,14 @@ use crate::failure::{Result, Status, Warnings};
 use crate::linux::open::{self, Plan, Site};
 use crate::linux::procfs;
 use crate::linux::queues::{Lane, Queues};
+use crate::linux::tasks::Tasks;
 use crate::log::Journal;
 
 /// hwpmc's class and first number for software events.
 const SOFT_CLASS: u8 = 0x0f;
 const FIRST_SOFT_EVENT: u32 = 0x2_0000;
 /// FreeBSD's reader takes no longer chain.
-const MAX_FRAMES: usize = 512;
+pub const MAX_FRAMES: usize = 512;
 
 pub fn max_depth() -> usize {
     procfs::sysctl("perf_event_max_stack").map_or(127, |depth| depth as usize).min(MAX_FRAMES)
@@ -64,12 +65,7 @@ impl Event {
             open::task_sites(targets.running(request), targets, &cpus)
         };
         let gone = || Status::Data.because("the target processes have exited");
-        let plan = open::negotiate(
-            request,
-            options.frequency,
-            *sites.first().ok_or_else(gone)?,
-            warnings,
-        )?;
+        let plan = open::negotiate(request, options, *sites.first().ok_or_else(gone)?, warnings)?;
         let mut event = Self {
             index,
             request: request.clone(),
@@ -140,6 +136,11 @@ impl Event {
             .collect()
     }
 
+    pub fn run_at_samples(&self, program: &kmod_shim::bpf::Program) -> io::Result<()> {
+        let mut sampling = self.counters.iter().filter(|_| self.request.mode.is_sampling());
+        sampling.try_for_each(|opened| program.attach(&opened.counter))
+    }
+
     pub fn start(&self) -> io::Result<()> {
         self.all_counters()
             .filter(|(site, _)| !site.is_held)
@@ -197,7 +198,16 @@ impl Event {
         }
     }
 
-    pub fn log_sample(&mut self, time: u64, cpu: u32, sample: &Sample<'_>, journal: &mut Journal) {
+    pub fn log_sample(
+        &mut self,
+        time: u64,
+        cpu: u32,
+        sample: &Sample<'_>,
+        tasks: &mut Tasks,
+        journal: &mut Journal,
+    ) {
+        let labels =
+            tasks.labels.as_mut().map_or(Vec::new(), |labels| labels.take(cpu, Some(sample)));
         let (settings, pmc) = (&self.plan.settings, self.pmc(Some(cpu)));
         if settings.for_old_kernel
             && settings.follow == Follow::Threads
@@ -214,21 +224,23 @@ impl Event {
         let frames = &mut self.frames;
         frames.clear();
         frames.extend(kernel);
+        let mut is_cut = frames.len() >= self.max_depth;
         if sample.is_user_mode || self.request.toggles.user_call_chains {
             // A frame pointer chain ends with a return address of 0.
             frames.extend(user.take_while(|&address| address != 0));
+            is_cut |= frames.len() >= self.max_depth;
+            if let Some(unwinder) = &mut tasks.unwinder
+                && let Some(user) = sample.user_state(settings)
+            {
+                is_cut |= !unwinder.unwind(sample.pid, user, frames, MAX_FRAMES);
+            }
         }
-        let is_cut = frames.len() >= self.max_depth;
         frames.truncate(MAX_FRAMES);
         if frames.is_empty() {
             frames.push(sample.address);
         }
         let period = sample.period(settings).filter(|_| !settings.source.is_timer()).unwrap_or(0);
-        if period > SampleWord::MAX_PERIOD {
-            let mut note = SampleNote::default();
-            note.period = period;
-            journal.extension(time, &Extension::SampleNote(note));
-        }
+        journal.note_sample(time, (sample.pid, sample.tid), period, labels);
         let chain =
             CallChain::new(sample.pid, sample.tid, pmc, cpu as u16, sample.is_user_mode, frames);
         let mut record = Record::new(time, Body::CallChain(chain));

@@ -13,13 +13,15 @@ use pmclog_format::extension::{Capture, LossCause};
 use pmclog_format::{Body, CpuType, Format, Initialize, Version};
 
 use super::kernel_code::KernelCode;
+use super::labels::LabelReader;
 use super::open::{self, Site};
 use super::procfs;
 use super::queues::{Lane, Queues};
+use super::stacks::Unwinder;
 use super::tasks::Tasks;
 use crate::backend::{Count, Counters, Targets, native_format};
 use crate::cli::Options;
-use crate::failure::{Doing, Result, Warnings};
+use crate::failure::{Doing, Result, Status, Warnings};
 use crate::log::Journal;
 
 const NANOSECONDS: u64 = 1_000_000_000;
@@ -66,17 +68,41 @@ impl PerfCounters {
             lost: 0,
         };
         if options.logs() {
-            counters.queues = Queues::new(&counters.cpus, options.buffer_size, warnings)?;
+            counters.queues =
+                Queues::new(&counters.cpus, options.buffer_size, options.unwinds, warnings)?;
             counters.open_reporters(targets).doing("follow the targets' mappings")?;
             for (index, event) in counters.events.iter().enumerate() {
                 let ids =
                     event.connect(&counters.queues).doing("connect a counter to its buffer")?;
                 counters.event_of.extend(ids.into_iter().map(|id| (id, index)));
             }
+            counters.tasks.unwinder = options.unwinds.then(Unwinder::default);
+            if options.reads_labels() {
+                counters.read_labels(options, warnings)?;
+            }
             let sees_kernel = counters.events.iter().any(Event::samples_kernel);
             counters.kernel = sees_kernel.then(|| KernelCode::new(!options.no_symbols, warnings));
         }
         Ok(counters)
+    }
+
+    fn read_labels(&mut self, options: &Options, warnings: &mut Warnings) -> Result<()> {
+        match LabelReader::new(options, &self.cpus, &self.queues) {
+            Ok(reader) => {
+                let attach = |event: &Event| event.run_at_samples(&reader.program);
+                self.events.iter().try_for_each(attach).doing("attach the eBPF program")?;
+                self.tasks.labels = Some(reader);
+            }
+            Err(lack) if options.variables.is_empty() => {
+                warnings.add(format!("--labels reads only those of pmc-labels: {lack}"))
+            }
+            Err(lack) => {
+                return Err(
+                    Status::System.because(format!("cannot read thread-local variables: {lack}"))
+                );
+            }
+        }
+        Ok(())
     }
 
     fn open_reporters(&mut self, targets: &Targets) -> std::io::Result<()> {
@@ -126,6 +152,9 @@ impl PerfCounters {
         (capture.system, capture.cpus, capture.page_size) =
             ("Linux".into(), self.cpus.clone(), page_size());
         (capture.max_depth, capture.sample_words) = (event::max_depth() as u32, true);
+        if self.tasks.unwinder.is_some() {
+            (capture.is_unwound, capture.max_depth) = (true, event::MAX_FRAMES as u32);
+        }
         journal.capture(time, capture);
         self.events.iter().for_each(|event| event.log_allocation(time, journal));
     }
@@ -135,7 +164,9 @@ impl PerfCounters {
         queues.take(until, |time, cpu, record| match record {
             Record::Sample(sample) => {
                 if let Some(&event) = event_of.get(&sample.counter) {
-                    events[event].log_sample(time, cpu, &sample, journal);
+                    events[event].log_sample(time, cpu, &sample, tasks, journal);
+                } else if let Some(labels) = &mut tasks.labels {
+                    labels.note(cpu, &sample);
                 }
             }
             Record::ExitCount { counter, pid, value } => {
@@ -146,6 +177,7 @@ impl PerfCounters {
             }
             Record::Lost(count) => {
                 *lost += count;
+                tasks.labels.iter_mut().for_each(|labels| drop(labels.take(cpu, None)));
                 journal.loss(time, LossCause::BufferFull, count, Some(cpu));
             }
             Record::Throttled => journal.loss(time, LossCause::Throttled, 1, Some(cpu)),
@@ -197,6 +229,11 @@ impl Counters for PerfCounters {
     fn counts(&mut self) -> Result<Vec<Count>> {
         let counts = self.events.iter_mut().map(Event::counts).collect::<std::io::Result<Vec<_>>>();
         Ok(counts.doing("read a counter")?.concat())
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let unfound = self.tasks.labels.iter().flat_map(LabelReader::unfound);
+        unfound.map(|symbol| format!("--tls: no program or library had a thread-local variable {symbol}; it must be in a symbol table")).collect()
     }
 
     fn is_running(&self, pid: i32) -> bool {

@@ -1,0 +1,182 @@
+//! The program's side. It takes no lock, so that a fork at any moment leaves the child able to go on.
+
+use std::cell::Cell;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+
+use crate::layout::*;
+use crate::system;
+
+type Entries = [[AtomicU64; WORDS]; FIRST_CHANGE + RING];
+
+struct Region {
+    entries: &'static Entries,
+    is_taken: [AtomicBool; THREADS],
+    /// Its lock tells a recorder that this program has neither exited nor exec'd.
+    file: File,
+}
+
+/// Leaked once set, except in the child of a fork.
+static REGION: AtomicPtr<Region> = AtomicPtr::new(std::ptr::null_mut());
+/// Whether a thread has begun to make it, and whether it has finished.
+static IS_BEGUN: AtomicBool = AtomicBool::new(false);
+static IS_SETTLED: AtomicBool = AtomicBool::new(false);
+
+/// A thread's entry: its region, position and thread id.
+struct Claim(Cell<Option<(&'static Region, usize, u32)>>);
+
+thread_local! {
+    static CLAIM: Claim = const { Claim(Cell::new(None)) };
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        if let Some((region, position, tid)) = self.0.take() {
+            region.publish(position, tid, &[]);
+            region.is_taken[position].store(false, Release);
+        }
+    }
+}
+
+pub fn set<'a>(labels: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> bool {
+    let (mut text, mut length) = ([0; TEXT_SIZE], 0);
+    let fits = labels.flat_map(<[_; 2]>::from).all(|part| {
+        let Some([size, room @ ..]) = text.get_mut(length..length + 1 + part.len()) else {
+            return false;
+        };
+        (*size, length) = (part.len() as u8, length + 1 + part.len());
+        room.copy_from_slice(part);
+        true
+    });
+    let claimed = CLAIM.try_with(|claim| {
+        claim.0.set(claim.0.get().or_else(take_entry));
+        claim.0.get()
+    });
+    let Ok(Some((region, position, tid))) = claimed else { return false };
+    region.publish(position, tid, &text[..if fits { length } else { 0 }]);
+    fits
+}
+
+fn path() -> String {
+    format!("{FOLDER}/{PREFIX}{}", std::process::id())
+}
+
+#[cold]
+fn take_entry() -> Option<(&'static Region, usize, u32)> {
+    if !IS_BEGUN.swap(true, AcqRel) {
+        static HAS_HANDLERS: AtomicBool = AtomicBool::new(false);
+        if !HAS_HANDLERS.swap(true, Relaxed) {
+            // SAFETY: both handlers may run at any time.
+            unsafe {
+                (libc::pthread_atfork(None, None, Some(leave_to_parent)), libc::atexit(remove))
+            };
+        }
+        REGION.store(
+            Region::create().map_or(std::ptr::null_mut(), |region| Box::into_raw(region.into())),
+            Release,
+        );
+        IS_SETTLED.store(true, Release);
+    }
+    while !IS_SETTLED.load(Acquire) {
+        std::thread::yield_now();
+    }
+    // SAFETY: it is null, or a leaked box.
+    let region = unsafe { REGION.load(Acquire).as_ref() }?;
+    let position = region
+        .is_taken
+        .iter()
+        .position(|is_taken| !is_taken.load(Relaxed) && !is_taken.swap(true, Acquire))?;
+    region.entries[0][header::THREADS_USED].fetch_max(position as u64 + 1, Relaxed);
+    Some((region, position, system::thread_id()))
+}
+
+/// Runs in the child of a fork, whose only thread is the caller.
+extern "C" fn leave_to_parent() {
+    _ = CLAIM.try_with(|claim| claim.0.set(None));
+    // SAFETY: the region is a leaked box. With the claim gone nothing uses it, nor drops its file.
+    unsafe {
+        if let Some(region) = REGION.swap(std::ptr::null_mut(), AcqRel).as_ref() {
+            libc::munmap(region.entries.as_ptr().cast_mut().cast(), SIZE);
+            libc::close(region.file.as_raw_fd());
+        }
+    }
+    IS_SETTLED.store(false, Relaxed);
+    IS_BEGUN.store(false, Release);
+}
+
+extern "C" fn remove() {
+    if !REGION.load(Acquire).is_null() {
+        _ = fs::remove_file(path());
+    }
+}
+
+impl Region {
+    fn create() -> Option<Self> {
+        // One may be left from a process that had this id and was killed.
+        _ = fs::remove_file(path());
+        let mut file = File::options()
+            .read(true)
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(path())
+            .ok()?;
+        // Writing it now turns a full disk into a failure here, and not into a signal later.
+        if file.lock().is_err() || file.write_all(&vec![0; SIZE]).is_err() {
+            return fs::remove_file(path()).ok().and(None);
+        }
+        #[cfg(target_os = "freebsd")]
+        let flags = libc::MAP_SHARED | libc::MAP_NOSYNC;
+        #[cfg(not(target_os = "freebsd"))]
+        let flags = libc::MAP_SHARED;
+        // SAFETY: a new mapping disturbs nothing. It has the size of `Entries`, for which any bytes
+        // are valid, and it stays for as long as anything can reach it.
+        let entries: &Entries = unsafe {
+            let address = libc::mmap(
+                std::ptr::null_mut(),
+                SIZE,
+                libc::PROT_READ | libc::PROT_WRITE,
+                flags,
+                file.as_raw_fd(),
+                0,
+            );
+            &*(address != libc::MAP_FAILED).then_some(address)?.cast()
+        };
+        entries[0][header::MAGIC].store(MAGIC, Release);
+        Some(Self { entries, is_taken: [const { AtomicBool::new(false) }; THREADS], file })
+    }
+
+    fn publish(&self, position: usize, tid: u32, text: &[u8]) {
+        let (header, own) = (&self.entries[0], &self.entries[FIRST_THREAD + position]);
+        let is_watched = header[header::IS_WATCHED].load(Relaxed) != 0;
+        let mut words = [0; WORDS];
+        words[entry::NUMBER] = own[entry::NUMBER].load(Relaxed) + 1;
+        words[entry::STAMP] = if is_watched { system::now() } else { 0 };
+        words[entry::OWNER] = (text.len() as u64) << 48 | (position as u64) << 32 | u64::from(tid);
+        let (whole, rest) = text.as_chunks();
+        words[entry::TEXT..]
+            .iter_mut()
+            .zip(whole)
+            .for_each(|(word, bytes)| *word = u64::from_le_bytes(*bytes));
+        if !rest.is_empty() {
+            words[entry::TEXT + whole.len()] =
+                rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+        }
+        let used = used_words(words[entry::OWNER]);
+        words[entry::CHECKSUM] = checksum(&words[..used]);
+        let copy_to = |entry: &[AtomicU64; WORDS]| {
+            entry.iter().zip(&words[..used]).for_each(|(slot, &word)| slot.store(word, Relaxed))
+        };
+        copy_to(own);
+        if is_watched {
+            copy_to(
+                &self.entries
+                    [FIRST_CHANGE + header[header::CHANGES].fetch_add(1, Relaxed) as usize % RING],
+            );
+        }
+    }
+}

@@ -1,0 +1,321 @@
+//! `--labels` and `--tls`: tells the eBPF program where each process has its variables, and turns
+//! what it copies into labels.
+//!
+//! The program learns of an exec or a new library a few milliseconds late. Records come here in time
+//! order, though, so a copy that was made by an outdated recipe is known and dropped.
+
+mod otel;
+mod program;
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+
+use foldhash::HashMap;
+use kmod_shim::bpf::{KernelTypes, Map, MapKind, Program};
+use kmod_shim::perf_event::{Counter, Rate, Sample, Settings, Source};
+use pmc_image::{CLibrary, ElfFile, Flavour, TlsAccess, TlsVariable};
+use program::{Maps, Recipe, TaskOffsets, step, way};
+
+use super::code::Mapped;
+use super::queues::{Lane, Queues};
+use super::tasks::Follower;
+use super::{open, procfs};
+use crate::cli::{MAX_VARIABLE_SIZE, Options};
+use crate::log::Labels;
+
+const MAX_RECIPES: u32 = 16_384;
+
+/// What a variable holds.
+pub enum Format {
+    /// A pointer to OpenTelemetry's record.
+    ThreadContext,
+    /// A pointer to Polar Signals' set.
+    CustomLabels,
+    /// The label itself: its symbol, and its size if the user gave that.
+    Plain(String, Option<u32>),
+}
+
+impl Format {
+    fn find(&self, file: &ElfFile) -> Option<TlsVariable> {
+        match self {
+            Self::ThreadContext => file.tls_variable("otel_thread_ctx_v1"),
+            Self::CustomLabels => (file.tls_variable("custom_labels_current_set"))
+                .filter(|_| file.initial_value("custom_labels_abi_version", 4) == Some(1)),
+            Self::Plain(symbol, size) => {
+                file.tls_variable(symbol).filter(|found| size.is_some() || found.size > 0)
+            }
+        }
+    }
+}
+
+/// A variable in a process.
+#[derive(Clone)]
+struct Binding {
+    id: u32,
+    variable: TlsVariable,
+    bias: u64,
+    word_size: usize,
+    /// Of the file that it was found in. If other code comes there, that file is gone.
+    code: std::ops::Range<u64>,
+}
+
+#[derive(Default)]
+struct Process {
+    library: CLibrary,
+    /// By the position of their format.
+    bindings: HashMap<usize, Binding>,
+    keys: otel::Keys,
+}
+
+pub struct LabelReader {
+    formats: Vec<Format>,
+    pub program: Program,
+    maps: Maps,
+    outputs: HashMap<u64, Counter>,
+    /// What each image has, by its id.
+    images: HashMap<u32, (CLibrary, Vec<Option<TlsVariable>>)>,
+    processes: HashMap<i32, Process>,
+    bindings_made: u32,
+    /// For each CPU, the labels of the sample that comes next, with its thread.
+    pending: HashMap<u32, (u32, Labels)>,
+}
+
+impl LabelReader {
+    /// The error says what is missing.
+    pub fn new(options: &Options, cpus: &[u32], queues: &Queues) -> Result<Self, String> {
+        let published =
+            [Format::ThreadContext, Format::CustomLabels].into_iter().filter(|_| options.labels);
+        let formats: Vec<_> = options
+            .variables
+            .iter()
+            .map(|(symbol, size)| Format::Plain(symbol.clone(), *size))
+            .chain(published)
+            .collect();
+        let explain = |error: io::Error| match error.kind() {
+            io::ErrorKind::PermissionDenied => {
+                "eBPF needs root, or CAP_BPF and CAP_PERFMON".to_owned()
+            }
+            _ => format!(
+                "the kernel refuses the eBPF program, which needs Linux 5.7 and CONFIG_BPF_EVENTS ({error})"
+            ),
+        };
+        let maps = Maps {
+            recipes: Map::new(MapKind::Hash, 8, size_of::<Recipe>(), MAX_RECIPES)
+                .map_err(explain)?,
+            scratch: Map::new(MapKind::PerCpuArray, 4, program::SCRATCH_SIZE, 1)
+                .map_err(explain)?,
+            outputs: Map::new(
+                MapKind::Counters,
+                4,
+                4,
+                cpus.iter().max().map_or(1, |last| last + 1),
+            )
+            .map_err(explain)?,
+        };
+        let types = KernelTypes::read().map_err(|error| {
+            format!(
+                "{} cannot be read ({error}); the kernel needs CONFIG_DEBUG_INFO_BTF",
+                KernelTypes::PATH
+            )
+        })?;
+        let offsets = TaskOffsets::new(&types)
+            .ok_or("the kernel's BTF lacks the thread pointer of amd64 and arm64")?;
+        let namespace =
+            std::fs::metadata("/proc/self/ns/pid").ok().filter(|_| !procfs::sees_every_process());
+        let namespace = namespace.map(|own| {
+            (u64::from(libc::major(own.dev()) << 20 | libc::minor(own.dev())), own.ino())
+        });
+        let program = Program::load(program::assemble(&formats, &maps, &offsets, namespace))
+            .map_err(explain)?;
+
+        let mut settings = Settings::default();
+        (settings.source, settings.rate, settings.for_old_kernel) =
+            (Source::PROGRAM_OUTPUT, Some(Rate::Period(1)), open::is_old_kernel());
+        let output = |&cpu: &u32| {
+            let counter = Counter::open(&settings, None, Some(cpu), None)?;
+            queues.connect(&counter, Some(cpu), Lane::Samples)?;
+            maps.outputs.set_counter(cpu, &counter).and(counter.start())?;
+            Ok((counter.id()?, counter))
+        };
+        let outputs = cpus.iter().map(output).collect::<io::Result<_>>().map_err(explain)?;
+        let (images, processes, pending) = Default::default();
+        Ok(Self { formats, program, maps, outputs, images, processes, bindings_made: 0, pending })
+    }
+
+    /// Takes a sample if it is one of the program's records.
+    pub fn note(&mut self, cpu: u32, sample: &Sample<'_>) -> Option<()> {
+        let ([id, length], data) = match sample.output().as_chunks::<4>().0 {
+            [id, length, ..] if self.outputs.contains_key(&sample.counter) => {
+                ([*id, *length].map(u32::from_ne_bytes), &sample.output()[8..])
+            }
+            _ => return None,
+        };
+        let (process, data) = (self.processes.get_mut(&sample.pid)?, data.get(..length as usize)?);
+        let (&position, _) = process.bindings.iter().find(|(_, binding)| binding.id == id)?;
+        let labels = &mut self.pending.entry(cpu).or_insert((sample.tid, Vec::new())).1;
+        match &self.formats[position] {
+            Format::ThreadContext => process.keys.decode(sample.pid, data, labels),
+            Format::CustomLabels => labels.extend(custom_labels(data)),
+            Format::Plain(symbol, _) => {
+                labels.extend(plain_text(data).map(|text| (symbol.as_bytes().into(), text.into())))
+            }
+        }
+        Some(())
+    }
+
+    /// The labels of `sample`. After a loss there is none, and what was pending is dropped.
+    pub fn take(&mut self, cpu: u32, sample: Option<&Sample<'_>>) -> Labels {
+        let pending = self
+            .pending
+            .remove(&cpu)
+            .filter(|(owner, _)| sample.is_some_and(|sample| sample.tid == *owner));
+        pending.map_or(Vec::new(), |pending| pending.1)
+    }
+
+    /// The symbols of `--tls` that no file has had.
+    pub fn unfound(&self) -> impl Iterator<Item = &str> {
+        let is_found =
+            |position: usize| self.images.values().any(|image| image.1[position].is_some());
+        self.formats.iter().enumerate().filter_map(move |(position, format)| match format {
+            Format::Plain(symbol, _) if !is_found(position) => Some(&**symbol),
+            _ => None,
+        })
+    }
+
+    /// Brings the program's map in line with what is known of `pid`.
+    fn publish(&self, pid: i32) {
+        let process = self.processes.get(&pid);
+        for (position, format) in self.formats.iter().enumerate() {
+            let recipe = process.and_then(|process| {
+                recipe(process.bindings.get(&position)?, format, process.library)
+            });
+            let value = recipe.map(|recipe| recipe.map(i64::to_ne_bytes));
+            let key = [pid.to_ne_bytes(), (position as u32).to_ne_bytes()];
+            // With a full map, the process goes without labels.
+            _ = self
+                .maps
+                .recipes
+                .set(key.as_flattened(), value.as_ref().map(|value| value.as_flattened()));
+        }
+    }
+}
+
+fn recipe(binding: &Binding, format: &Format, library: CLibrary) -> Option<Recipe> {
+    let (Binding { variable, .. }, mut recipe) = (binding, Recipe::default());
+    let (way, slot) = match variable.access {
+        TlsAccess::Fixed => (way::FIXED, 0),
+        TlsAccess::Offset(slot) => (way::OFFSET, slot.0),
+        TlsAccess::Descriptor(slot) => (way::DESCRIPTOR, slot.0),
+        TlsAccess::ModuleAndOffset(slot) => (way::MODULE_AND_OFFSET, slot.0),
+        TlsAccess::Module(slot) => (way::MODULE, slot.0),
+        _ => return None,
+    };
+    (recipe[step::ID], recipe[step::WORD_SIZE]) = (binding.id.into(), binding.word_size as i64);
+    (recipe[step::WAY], recipe[step::SLOT]) =
+        (way.into(), slot.wrapping_add(binding.bias).cast_signed());
+    recipe[step::ADDEND] = variable.addend;
+    if let Format::Plain(_, size) = format {
+        recipe[step::SIZE] =
+            size.map_or(variable.size.min(MAX_VARIABLE_SIZE.into()) as i64, i64::from);
+    }
+    if let (Some(vector), Some(flavour)) = (library.dtv, library.flavour) {
+        [recipe[step::VECTOR], recipe[step::ENTRY_SIZE], recipe[step::FIRST_ENTRY]] =
+            [vector.pointer_offset, vector.entry_size, vector.first_offset].map(i64::from);
+        recipe[step::LENGTH] =
+            if flavour == Flavour::Glibc { -recipe[step::ENTRY_SIZE] } else { 0 };
+        recipe[step::HAS_GENERATION] = (flavour == Flavour::Glibc).into();
+    }
+    Some(recipe)
+}
+
+fn custom_labels(mut data: &[u8]) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
+    let mut part = move || {
+        let (&length, rest) = data.split_first()?;
+        let part;
+        (part, data) = rest.split_at_checked(length.into())?;
+        Some(part.to_vec())
+    };
+    std::iter::from_fn(move || part().zip(part()))
+}
+
+/// A number, or else text up to its NUL, or else hexadecimal. Empty text is no label.
+fn plain_text(data: &[u8]) -> Option<String> {
+    if matches!(data.len(), 1 | 2 | 4 | 8) {
+        return Some(
+            data.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)).to_string(),
+        );
+    }
+    match str::from_utf8(data.split(|&byte| byte == 0).next()?) {
+        Ok(text) if !text.contains(char::is_control) => (!text.is_empty()).then(|| text.into()),
+        _ => Some(hex::encode(data)),
+    }
+}
+
+impl Follower for LabelReader {
+    fn map(&mut self, pid: i32, mapped: &Mapped) {
+        let code = mapped.extent.start..mapped.extent.start.saturating_add(mapped.extent.length);
+        let process = self.processes.entry(pid).or_default();
+        let had_bindings = !process.bindings.is_empty();
+        process.bindings.retain(|_, binding| {
+            binding.variable.access == TlsAccess::Fixed
+                || binding.code.end <= code.start
+                || code.end <= binding.code.start
+        });
+        if let Some((file, bias)) = mapped.file.as_ref().zip(mapped.bias()) {
+            let study = || {
+                (file.c_library(), self.formats.iter().map(|format| format.find(file)).collect())
+            };
+            let (library, variables) = self.images.entry(mapped.id).or_insert_with(study);
+            process.library = process.library.merged(*library);
+            for (position, variable) in variables
+                .iter()
+                .enumerate()
+                .filter_map(|(position, found)| Some((position, (*found)?)))
+            {
+                // The program's own stays; of libraries the latest counts, as the earlier may be gone.
+                if process
+                    .bindings
+                    .get(&position)
+                    .is_none_or(|known| known.variable.access != TlsAccess::Fixed)
+                {
+                    self.bindings_made += 1;
+                    process.bindings.insert(
+                        position,
+                        Binding {
+                            id: self.bindings_made,
+                            variable,
+                            bias,
+                            word_size: file.word_size(),
+                            code: code.clone(),
+                        },
+                    );
+                }
+            }
+        }
+        if had_bindings || !process.bindings.is_empty() {
+            self.publish(pid);
+        }
+    }
+
+    fn fork(&mut self, parent: i32, child: i32) {
+        self.forget(child);
+        if let Some(Process { library, bindings, .. }) = self.processes.get(&parent) {
+            let has_bindings = !bindings.is_empty();
+            self.processes.insert(
+                child,
+                Process {
+                    library: *library,
+                    bindings: bindings.clone(),
+                    keys: otel::Keys::default(),
+                },
+            );
+            has_bindings.then(|| self.publish(child));
+        }
+    }
+
+    fn forget(&mut self, pid: i32) {
+        if self.processes.remove(&pid).is_some_and(|process| !process.bindings.is_empty()) {
+            self.publish(pid);
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Gives each distinct set of labels a number, and logs it at its first use.
+
+use foldhash::HashMap;
+use pmc_labels::Watcher;
+use pmclog_format::extension::{Extension, Label, LabelSet, SampleNote, SampleWord};
+
+use super::Journal;
+
+/// Beyond so many, a set that recurs is logged again. Trace ids seldom do.
+const MAX_REMEMBERED: usize = 1 << 16;
+
+/// Keys with their values. Of a repeated key the first counts.
+pub type Labels = Vec<(Vec<u8>, Vec<u8>)>;
+
+#[derive(Default)]
+pub struct Labeller {
+    /// Of the programs that use pmc-labels.
+    pub watcher: Option<Watcher>,
+    ids: HashMap<Labels, u64>,
+    count: u64,
+}
+
+impl Journal {
+    /// Logs what the sample that follows has no room for: its labels, which are `captured` and those
+    /// that its thread has published, and a very long period.
+    pub fn note_sample(
+        &mut self,
+        time: u64,
+        (pid, tid): (i32, u32),
+        period: u64,
+        mut captured: Labels,
+    ) {
+        let Labeller { watcher, ids, count } = &mut self.labeller;
+        let published = watcher.iter_mut().flat_map(|watcher| watcher.labels_at(pid, tid, time));
+        captured.extend(published.map(|(key, value)| (key.into(), value.into())));
+        captured.sort_by(|a, b| a.0.cmp(&b.0));
+        captured.dedup_by(|a, b| a.0 == b.0);
+
+        let mut note = SampleNote::default();
+        note.period = if period > SampleWord::MAX_PERIOD { period } else { 0 };
+        if let Some(&id) = ids.get(&captured) {
+            note.label_set = id;
+        } else if !captured.is_empty() {
+            if ids.len() == MAX_REMEMBERED {
+                ids.clear();
+            }
+            *count += 1;
+            let mut set = LabelSet::default();
+            (set.id, note.label_set) = (*count, *count);
+            set.labels.resize(captured.len(), Label::default());
+            set.labels
+                .iter_mut()
+                .zip(captured.clone())
+                .for_each(|(label, own)| (label.key, label.value) = own);
+            ids.insert(captured, set.id);
+            self.extension(time, &Extension::Labels(set));
+        }
+        if note != SampleNote::default() {
+            self.extension(time, &Extension::SampleNote(note));
+        }
+    }
+
+    /// From now on, reads the labels that programs publish.
+    pub fn watch_labels(&mut self, is_owner: fn(i32, u32) -> bool) {
+        self.labeller.watcher.insert(Watcher::new(is_owner)).poll();
+    }
+}
