@@ -46,6 +46,8 @@ mod table;
 pub mod timeline;
 #[cfg(feature = "cli")]
 pub mod top;
+#[cfg(feature = "cli")]
+pub mod trace;
 
 #[cfg(feature = "cli")]
 pub use by::By;

@@ -75,9 +75,16 @@ pub fn unwind(
         if place.is_none() && frames.len() > first {
             return false;
         }
-        let found = place
-            .flatten()
-            .and_then(|(table, address)| Some((tables.get_mut(table)?.rule(address)?, table)));
+        let found = place.flatten().and_then(|(position, address)| {
+            let table = tables.get_mut(position)?;
+            // In Linux's 32-bit vDSO, no rule covers the byte before the code that ends a signal.
+            let rule = table.rule(address).or_else(|| {
+                table
+                    .rule(ElfAddress(address.0.wrapping_add(1)))
+                    .filter(|rule| rule.is_signal_frame)
+            });
+            Some((rule?, position))
+        });
         let is_signal_frame = found.as_ref().is_some_and(|(rule, _)| rule.is_signal_frame);
         frames.push(if frames.len() == first {
             address

@@ -72,6 +72,11 @@ fn operand_name(
     }
 }
 
+/// The text of each x86 instruction in `code`.
+pub fn x86_texts(bits: u32, code: &[u8], start: u64) -> impl Iterator<Item = String> {
+    x86(bits, code, start, false).into_iter().map(|decoded| decoded.text)
+}
+
 fn x86(bits: u32, code: &[u8], start: u64, is_intel: bool) -> Vec<Decoded> {
     let mut formatter: Box<dyn Formatter> =
         if is_intel { Box::new(IntelFormatter::new()) } else { Box::new(GasFormatter::new()) };

@@ -1,6 +1,6 @@
 //! A function's instructions and source lines, with their samples.
 
-mod disassemble;
+pub(crate) mod disassemble;
 mod print;
 
 use std::collections::{BTreeMap, BTreeSet};

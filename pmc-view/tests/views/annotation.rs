@@ -49,7 +49,7 @@ fn instructions_begin_where_objdump_has_them() {
             flags,
             "int far(int); int near(int n) { return n % 7; } int main(int n) { return far(n) + near(n * 3); }",
         );
-        fixture.samples(1, "main").log.save(&fixture.scratch);
+        fixture.samples(1, "main").save();
         let listing = fixture.scratch.sh("pmc-view annotate log main --sysroot root --format csv");
         let ours: Vec<_> =
             listing.lines().skip(1).map(|line| line.split(',').nth(2).unwrap()).collect();

@@ -7,22 +7,12 @@ use crate::{Fixture, scratch};
 #[test]
 fn a_rebuild_is_compared_by_shares_and_noise_is_marked() {
     let mut before = Fixture::new();
-    before
-        .samples(500, "main;a")
-        .samples(300, "main;b")
-        .samples(200, "main;c")
-        .log
-        .save(&before.scratch);
+    before.samples(500, "main;a").samples(300, "main;b").samples(200, "main;c").save();
     let mut after = Fixture::of(
         "",
         r#"void fresh(void) {} void a(void) {} void b(void) __asm__("b.isra.7"); void b(void) {} int main(void) {}"#,
     );
-    after
-        .samples(1020, "main;a")
-        .samples(180, "main;b.isra.7")
-        .samples(800, "main;fresh")
-        .log
-        .save(&after.scratch);
+    after.samples(1020, "main;a").samples(180, "main;b.isra.7").samples(800, "main;fresh").save();
     let (before, after) = (before.scratch.path("").display().to_string(), &after.scratch);
     let diff = |options: &str| {
         after.run(&format!("pmc-view diff {before}/log log --before-sysroot {before}/root --after-sysroot root {options}"))

@@ -119,7 +119,7 @@ fn a_filter_that_matches_nothing_says_what_there_was() {
 #[test]
 fn several_logs_keep_their_host() {
     let fixture = Fixture::busy();
-    fixture.log.save(&fixture.scratch);
+    fixture.save();
     fixture.scratch.sh("cp log other");
     let hosts = fixture.view("top --by label:host --format json other").json();
     assert_eq!(own_samples(&hosts), counts([("log", 100), ("other", 100)]));

@@ -7,7 +7,7 @@ use crate::Fixture;
 fn with_two_events() -> Fixture {
     let mut fixture = Fixture::busy();
     fixture.log.event("</script><script>alert(1)</script>");
-    fixture.samples(7, "main;c").log.save(&fixture.scratch);
+    fixture.samples(7, "main;c").save();
     fixture
 }
 

@@ -15,6 +15,7 @@ mod names;
 mod pages;
 mod real_logs;
 mod time;
+mod traces;
 
 use testkit::{Counts, Linked, LogBuilder, Scratch};
 
@@ -93,9 +94,13 @@ impl Fixture {
         self
     }
 
+    fn save(&self) {
+        self.log.save(&self.scratch);
+    }
+
     /// Runs a view on the log.
     fn view(&self, arguments: &str) -> testkit::Outcome {
-        self.log.save(&self.scratch);
+        self.save();
         self.scratch.run(&format!("pmc-view {arguments} log --sysroot root"))
     }
 }

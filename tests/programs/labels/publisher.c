@@ -3,7 +3,6 @@
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 struct context {
@@ -49,7 +48,7 @@ void start_publishing(void)
 		"\x12\x13\x2a\x11\x0a\x07\x0a\x05" "other" "\x0a\x06\x0a\x04" "otel";
 	struct { char signature[8]; uint32_t version, length; uint64_t time, payload; } header =
 		{{'O', 'T', 'E', 'L', '_', 'C', 'T', 'X'}, 2, sizeof payload - 1, 1, (uintptr_t)payload};
-	int file = syscall(SYS_memfd_create, "OTEL_CTX", 0);
+	int file = memfd_create("OTEL_CTX", 0);
 
 	if (write(file, &header, sizeof header) > 0)
 		mmap(NULL, sizeof header, PROT_READ, MAP_PRIVATE, file, 0);

@@ -27,6 +27,9 @@ pub enum View {
     /// A process's executable mappings, with their offsets and files
     #[command(after_help = "Example: pmc-view maps out.pmclog --pid 812 --ptxed")]
     Maps(Maps),
+    /// The calls, instructions or stacks in an Intel PT trace
+    #[command(after_help = "Example: pmc-view trace perf.data --folded")]
+    Trace(Trace),
     /// A script that completes this program's arguments in a shell
     #[command(after_help = "Example: pmc-view completions bash")]
     Completions { shell: clap_complete::Shell },
@@ -295,6 +298,37 @@ pub struct Maps {
 }
 
 #[derive(Debug, Args)]
+pub struct Trace {
+    /// A raw trace, or the perf.data of `perf record -e intel_pt//u`
+    #[arg(value_name = "PT_FILE")]
+    pub trace: PathBuf,
+    /// Take the memory image from this log or archive
+    #[arg(long, value_name = "LOG")]
+    pub log: Option<PathBuf>,
+    #[command(flatten)]
+    pub process: Process,
+    /// Take it from a saved /proc/PID/maps or `procstat -v` listing
+    #[arg(long, value_name = "FILE")]
+    pub maps: Option<PathBuf>,
+    /// Add an ELF file to it, loaded at BASE if it is position-independent; repeatable
+    #[arg(long, value_name = "FILE[:BASE]", value_parser = values::placed_file)]
+    pub elf: Vec<(PathBuf, u64)>,
+    /// Print a line for each instruction
+    #[arg(long, conflicts_with = "folded")]
+    pub instructions: bool,
+    /// Print stacks with their numbers of instructions, which the other views read
+    #[arg(long)]
+    pub folded: bool,
+    /// Leave C++ and Rust names mangled
+    #[arg(long)]
+    pub no_demangle: bool,
+    #[command(flatten)]
+    pub output: Output,
+    #[command(flatten)]
+    pub files: Files,
+}
+
+#[derive(Debug, Args)]
 pub struct Process {
     /// The process, if the log has several; -1 is the kernel
     #[arg(long, allow_negative_numbers = true)]
@@ -395,7 +429,9 @@ impl View {
     pub fn output(&self) -> Option<&Output> {
         match self {
             Self::OfSamples(view) => Some(&view.common().output),
-            Self::Archive(Archive { output, .. }) | Self::Maps(Maps { output, .. }) => Some(output),
+            Self::Archive(Archive { output, .. })
+            | Self::Maps(Maps { output, .. })
+            | Self::Trace(Trace { output, .. }) => Some(output),
             Self::Completions { .. } => None,
         }
     }
@@ -404,7 +440,9 @@ impl View {
     pub fn check(&self) -> Result<(), &'static str> {
         match self {
             Self::OfSamples(view) => view.check(),
-            Self::Archive(archive) if archive.output.format != Format::Text => {
+            Self::Archive(Archive { output, .. }) | Self::Trace(Trace { output, .. })
+                if output.format != Format::Text =>
+            {
                 Err("this view does not have that --format")
             }
             _ => Ok(()),

@@ -5,6 +5,7 @@ mod console;
 mod files;
 mod options;
 mod session;
+mod trace;
 mod unmatched;
 mod values;
 mod views;
@@ -89,6 +90,7 @@ fn run(view: &View, path: Option<&std::path::Path>) -> Result<(), Failure> {
         View::OfSamples(view) => views::show(view, &mut sink)?,
         View::Archive(archive) => files::write_archive(archive, &mut sink)?,
         View::Maps(maps) => files::write_maps(maps, &mut sink)?,
+        View::Trace(arguments) => trace::write(arguments, &mut sink)?,
         View::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Command::command(), "pmc-view", &mut script);

@@ -82,3 +82,8 @@ pub fn group(text: &str) -> Result<By, &'static str> {
         .filter(|by: &By| !by.is_of_frames())
         .ok_or("give process, comm, thread, cpu, event or label:KEY")
 }
+
+pub fn placed_file(text: &str) -> Result<(PathBuf, u64), &'static str> {
+    let placed = text.rsplit_once(':').and_then(|(path, base)| Some((path.into(), number(base)?)));
+    Ok(placed.unwrap_or((text.into(), 0)))
+}

@@ -1,0 +1,87 @@
+"""Labels, unwinding, instruction traces and the HTML page."""
+
+import os
+
+import analysis
+from measure import REPOSITORY, Report, check, fastest, make, shell
+
+PROGRAMS = f"{REPOSITORY}/tests/programs"
+
+
+def total(command: str, pattern: str = "") -> int:
+    """The samples in the folded stacks that a command prints, of those that hold `pattern`."""
+    lines = shell(command).splitlines()
+    return sum(int(line.rsplit(" ", 1)[1]) for line in lines if pattern in line)
+
+
+def labels(report: Report) -> None:
+    report.heading("Labels, on two threads that change theirs about every 50 microseconds")
+    shell(f"cc -O1 -pthread {PROGRAMS}/labels/main.c {PROGRAMS}/labels/publisher.c -o labelled")
+    timed = "perf stat -x, -e duration_time --log-fd 1 ./labelled 20000"
+    recorders = [
+        f"pmcstat-rs -q -d --freq 1000 {option} -P cpu-clock -O log" for option in ("", "--labels")
+    ]
+    runs = [
+        [int(shell(f"{recorder} {timed}").split(",")[0]) for recorder in recorders]
+        for _ in range(11)
+    ]
+    check(total("pmc-view folded log --label polar=a") > 100, "no labels were read")
+    without, with_labels = (min(times) / 1e9 for times in zip(*runs))
+    report.ratio("workload with --labels / without, at 1 kHz", with_labels, without, 1.02)
+    alone, watched = map(float, shell(f"{REPOSITORY}/target/release/examples/cost").split())
+    report.note("pmc-labels, ns for a change while nobody records", alone)
+    report.note("the same while recorded", watched)
+
+
+def unwinding(report: Report) -> None:
+    report.heading("--unwind dwarf against perf record --call-graph dwarf")
+    for language, compiler, source in [
+        ("C", "cc -O2", "callers.c"),
+        ("C++", "g++ -O2", "words.cc"),
+        ("Rust", "rustc -O", "words.rs"),
+    ]:
+        shell(f"{compiler} {PROGRAMS}/frameless/{source} -o frameless")
+        shell("pmcstat-rs -q --unwind dwarf -U --freq 2000 -P cpu-clock -O log ./frameless 2000")
+        shell(
+            "perf record -q -N --call-graph dwarf -e cpu-clock -F 2000 -o perf.data ./frameless 2000"
+        )
+        ours = total("pmc-view folded log --no-inline", ";main") / total("pmc-view folded log")
+        stacks = shell("perf script -i perf.data --no-inline -F ip,sym").strip().split("\n\n")
+        theirs = sum(" main\n" in stack + "\n" for stack in stacks) / len(stacks)
+        report.at_least(
+            f"{language}: % of samples that reach main, against perf's",
+            100 * ours,
+            round(100 * theirs, 2),
+        )
+        report.at_most(
+            f"{language}: size of the log / perf's",
+            os.path.getsize("log") / os.path.getsize("perf.data"),
+            0.1,
+        )
+
+
+def tracing(report: Report) -> None:
+    report.heading("Intel PT, 100 million instructions")
+    make(
+        "pt",
+        f"mkdir -p pt; cd pt; {PROGRAMS}/trace/make 20; "
+        "for _ in $(seq $((100000000 / $(wc -l < addresses) + 1))); do cat trace; done > long",
+    )
+    process = "pt/log --pid $(cat pt/pid)"
+    ours = f"pmc-view trace pt/long --strict --folded --log {process}"
+    theirs = f"pt/oracle count pt/long {shell(f'pmc-view maps {process} --ptxed --unpack pt').replace(chr(10), ' ')}"
+    check(total(ours) == int(shell(theirs)) >= 10**8, "the number of instructions")
+    own, libipt = fastest(ours, theirs, runs=5)
+    report.ratio("trace --folded / libipt's block decoder", own, libipt, 1)
+
+
+def page(report: Report) -> None:
+    report.heading("The HTML page of the wide log, in headless Chromium")
+    wide = analysis.generate("wide", analysis.IMAGES)
+    report.note("seconds to write it", fastest(f"pmc-view html {wide} -o wide.html", runs=1)[0])
+    report.note("its size, MB", os.path.getsize("wide.html") / 1e6)
+    loaded, slowest = map(
+        float, shell(f"node {REPOSITORY}/tests/browser/look.cjs wide.html").split()
+    )
+    report.note("seconds to load it", loaded / 1000)
+    report.note("seconds for its slowest control", slowest / 1000)
