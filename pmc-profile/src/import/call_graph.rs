@@ -74,7 +74,9 @@ impl Parser {
         self.last_line = line.number;
         // Its name may be cut too, unless only the file's last line ending is missing.
         let depth = indent(line.text).saturating_sub(self.margin);
-        if !line.has_ending && self.missing > if depth == 0 { samples } else { 0 } {
+        let is_unfinished =
+            if depth == 0 { self.missing > samples || image.is_none() } else { self.missing > 0 };
+        if !line.has_ending && is_unfinished {
             self.is_cut = true;
             return Ok(());
         }

@@ -12,6 +12,7 @@ fn lines_and_instructions_have_their_samples_with_or_without_sources() {
         .warns("--source-map FROM=TO")
         .shows("33.3% split.c:23 2015be: mov edx,0x927c0");
     annotate("one_round").shows("<hot_sixty>").shows("2673 in its calls");
+    annotate("").fails(2, "and then a function");
     annotate("sixty").fails(1, "there is: hot_sixty");
 
     let table = annotate("hot_sixty --format json").json();

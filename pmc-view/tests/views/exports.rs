@@ -55,7 +55,12 @@ fn the_firefox_profiler_has_threads_and_times() {
     fixture.view("export --to firefox -o out.json").ok();
     let script = "export HOME=$PWD; trap 'profiler-cli stop --all' EXIT; profiler-cli load out.json
         profiler-cli thread list; profiler-cli thread select t-0; profiler-cli thread samples";
-    fixture.scratch.run(script).shows("red").shows("blue").shows("b - self: 40");
+    fixture
+        .scratch
+        .run(script)
+        .shows("3 threads across 2 processes")
+        .shows("blue")
+        .shows("b - self: 40");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use testkit::{counts, in_shared, parse_folded, read_text};
 
 use crate::{own_samples, scratch};
 
-const GRAPH: &str = "@ cycles [10 samples]
+pub const GRAPH: &str = "@ cycles [10 samples]
 
 70.00%  [7]        _Z4hashv @ /bin/app
  57.14%  [4]         parse
@@ -15,7 +15,7 @@ const GRAPH: &str = "@ cycles [10 samples]
  100.0%  [3]         main @ /bin/app
 
 ";
-const FOLDED: &str =
+pub const FOLDED: &str =
     "hash() 1\nmain;hash() 2\nmain;kernel+0x12f0 3\nmain;parse;hash() 1\nparse;hash() 3\n";
 
 #[test]
@@ -148,9 +148,7 @@ fn perf_data_has_the_counts_of_perf_report() {
         let report =
             scratch.sh("perf report -i data -q --no-children -g none -F sample,sym 2>/dev/null");
         let ours = own_samples(
-            &scratch
-                .run("pmc-view top data --no-inline --strict --format json --event cpu-clock")
-                .json(),
+            &scratch.run("pmc-view top data --no-inline --format json --event cpu-clock").json(),
         );
         for name in ["child_spin", "parent_spin", "thread_spin", "syscall", "do_syscall_64"] {
             let line = report

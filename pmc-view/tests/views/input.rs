@@ -92,11 +92,20 @@ fn text_from_a_log_stays_text() {
         "folded",
         "flamegraph",
         "top --format csv",
+        "summary",
+        "timeline --by thread",
+        "diff log",
+        "html",
+        "export --to callgrind",
+        "export --to speedscope",
+        "export --to firefox",
     ] {
         let outcome = scratch.run(&format!("pmc-view {view} log")).ok();
         assert!(!outcome.out.contains('\x1b') && !outcome.err.contains('\x1b'), "{view}");
     }
-    assert!(!scratch.sh("pmc-view flamegraph log").contains("2J<script>"));
+    for view in ["flamegraph", "html"] {
+        assert!(!scratch.sh(&format!("pmc-view {view} log")).contains("2J<script>"), "{view}");
+    }
     assert_eq!(scratch.sh("pmc-view folded log"), "=cmd\\u{1b}[2J<script>\"x\",\\n:y+0x10 1\n");
     scratch.run("pmc-view top log --format csv").shows("\"'=cmd");
     let top = scratch.run("pmc-view top log --by thread --format json").json();

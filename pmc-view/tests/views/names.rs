@@ -274,3 +274,11 @@ fn a_file_for_another_machine_gives_no_name() {
     app.samples(1, "a").log.bytes[20..24].copy_from_slice(&0x390u32.to_le_bytes());
     assert!(app.view("folded").warns("the log is from powerpc64").out.starts_with("app.so+0x"));
 }
+
+#[test]
+fn a_library_mapped_again_inside_its_old_place_moves() {
+    let mut app = Fixture::of("", r#"void a(void) {} void b(void) { __asm__(".skip 20000"); }"#);
+    let (moved, a) = (crate::BIAS + 0x1000, app.library.start("a"));
+    app.log.map(moved + app.library.mapped_at(12), "/lib/app.so").samples(3, &[moved + a]);
+    assert_eq!(app.view("folded").folded(), counts([("a", 3)]));
+}

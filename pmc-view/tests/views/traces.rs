@@ -45,8 +45,10 @@ fn calls_deferred_targets_transactions_and_signals_are_followed() {
         &ip(0x0d, restorer),
         b"\x01",
         &ip(0x11, inner + 7),
-        // Two returns and a branch that is not taken, then the target of the call between the returns.
-        b"\x1c",
+        // The handler's return took the call off the processor's stack, so this is not compressed.
+        &ip(0x0d, outer + 5),
+        // A return and a branch that is not taken, and only then the target of the call before them.
+        b"\x0c",
         &ip(0x0d, inner),
         b"\x01",
     ];
@@ -74,7 +76,7 @@ fn calls_deferred_targets_transactions_and_signals_are_followed() {
     fixture.scratch.run("pmc-view trace trace").fails(1, "give --log, --maps or --elf");
 }
 
-fn stepped() -> Scratch {
+pub fn stepped() -> Scratch {
     let scratch = scratch();
     scratch.sh("$REPO/tests/programs/trace/make 3; test $(wc -l < addresses) -gt 100000");
     scratch

@@ -6,6 +6,7 @@ mod arm64;
 mod counting;
 mod install;
 mod labels;
+mod manuals;
 mod names;
 mod reports;
 mod sampling;

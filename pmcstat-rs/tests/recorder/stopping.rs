@@ -63,3 +63,18 @@ fn a_command_that_cannot_start_is_an_error_and_its_own_status_is_not() {
     scratch.run("pmcstat-rs -q -P cycles -O log false").quiet();
     scratch.run("pmcstat-rs -P cycles -O /dev/full true").fails(71, "No space left");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_full_disk_leaves_a_private_log_that_reads_and_a_running_child() {
+    let scratch = with_programs("split");
+    let record = "pmcstat-rs -d --freq 10000 -P cpu-clock -O small/log timeout 4 ./split 1000000";
+    scratch
+        .run(&format!(
+            "mkdir small; unshare -m sh -c 'mount -t tmpfs -o size=600k none small; {record} || cp -p small/log .'"
+        ))
+        .warns("No space left");
+    assert_eq!(scratch.sh("stat -c %a log"), "600\n");
+    assert!(crate::top(&scratch, "")["hot"] > 100);
+    assert!(!scratch.sh("cat /proc/[0-9]*/stat 2> /dev/null || true").contains("(split) T"));
+}

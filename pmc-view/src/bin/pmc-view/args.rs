@@ -17,6 +17,19 @@ pub struct Command {
     pub view: View,
 }
 
+impl Command {
+    pub fn parse_view() -> View {
+        let mut view = Self::parse().view;
+        // clap allows no option between a list of arguments and one that follows it.
+        if let View::OfSamples(view) = &mut view
+            && let SampleView::Annotate { common, function, .. } = &mut **view
+        {
+            *function = common.logs.pop().unwrap_or_default().to_string_lossy().into();
+        }
+        view
+    }
+}
+
 #[derive(Debug, Subcommand)]
 pub enum View {
     #[command(flatten)]
@@ -106,11 +119,11 @@ pub enum SampleView {
     #[command(
         after_help = "Example: pmc-view annotate out.pmclog ip_input --source-map /usr/src=src"
     )]
+    #[command(override_usage = "pmc-view annotate [OPTIONS] <LOG>... <FUNCTION>")]
     Annotate {
         #[command(flatten)]
         common: Common,
-        /// The function, as `top` names it
-        #[arg(help_heading = None)]
+        #[arg(skip)]
         function: String,
         #[command(flatten)]
         listing: Listing,
@@ -402,6 +415,7 @@ impl SampleView {
             !matches!(self, Info { .. } | Dump(_) | Filter(_) | Summary { .. } | Ibs { .. })
                 && !matches!(self, Export { to: Target::Firefox | Target::Parquet, .. });
         let faults = [
+            (logs.is_empty(), "give a log, and then a function as `top` names it"),
             (output.format != Format::Text && !has_format, "this view does not have that --format"),
             (
                 choice.event.len() > 1 && !self.takes_all_events(),

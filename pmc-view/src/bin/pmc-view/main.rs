@@ -14,7 +14,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 
 use args::{Command, View};
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use console::report;
 use pmc_view::{OutputFile, Style};
 
@@ -40,7 +40,7 @@ struct Sink<'a> {
 }
 
 fn main() -> ExitCode {
-    let view = Command::parse().view;
+    let view = Command::parse_view();
     let path = view
         .output()
         .and_then(|output| output.output.as_deref())
