@@ -58,25 +58,26 @@ def compare(report: Report, rate: int, is_system_wide: bool) -> None:
 
 def to_flame_graph(report: Report) -> None:
     make("inferno", "cargo install -q --locked --root inferno inferno")
-    make("samply", "micromamba create -q -y -p $PWD/samply -c conda-forge samply")
     pathlib.Path("out.svg").unlink(missing_ok=True)
-    ours, perf, samply, alone = fastest(
-        f"{OURS.format(rate=4000, mode='-P', log='log')} {WORKLOAD}; pmc-view flamegraph log -o out.svg",
+    record = OURS.format(rate=4000, mode="-P", log="log")
+    own = f"{record} {WORKLOAD}; pmc-view flamegraph log -o out.svg"
+    ours, perf, alone = fastest(
+        own,
         f"{PERF.format(rate=4000, mode='')} {WORKLOAD}; perf script -i perf.data "
         "| inferno/bin/inferno-collapse-perf | inferno/bin/inferno-flamegraph",
-        f"samply/bin/samply record -r 4000 --save-only --unstable-presymbolicate {WORKLOAD}",
         WORKLOAD,
         runs=5,
     )
     check("descend" in pathlib.Path("out.svg").read_text(), "the flame graph lacks the workload")
-    report.heading(f"From recording to a flame graph, less the workload's {alone:.2f} s")
-    report.ratio("pmcstat-rs and pmc-view / perf and inferno", ours - alone, perf - alone, 1)
-    detail = f"{ours - alone:.3f} s / {samply - alone:.3f} s"
-    report.note(
-        "the same / samply, which leaves drawing to a browser",
-        (ours - alone) / (samply - alone),
-        detail,
-    )
+    report.heading(f"From recording to a flame graph, with a workload of {alone:.2f} s")
+    report.ratio("pmcstat-rs and pmc-view / perf and inferno", ours, perf, 1)
+    if int(pathlib.Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 1:
+        report.heading("samply is not measured: it needs kernel.perf_event_paranoid of 1 or less")
+        return
+    make("samply", "micromamba create -q -y -p $PWD/samply -c conda-forge samply")
+    theirs = f"samply/bin/samply record -r 4000 --save-only --unstable-presymbolicate {WORKLOAD}"
+    ours, samply = fastest(own, theirs, runs=5)
+    report.note("the same / samply, which leaves drawing to a browser", ours / samply)
 
 
 def run(report: Report) -> None:
@@ -94,4 +95,5 @@ def run(report: Report) -> None:
     report.at_most("added by -P, ms", 1000 * (ours - alone), 100)
     report.at_most("added by -S, ms", 1000 * (system - alone), 100)
     report.note("added by perf, ms", 1000 * (perf - alone))
+    report.note("reading /proc/kallsyms alone, ms", 1000 * fastest("cat /proc/kallsyms")[0])
     to_flame_graph(report)

@@ -39,8 +39,8 @@ fn cure(fault: &ErrorKind) -> &'static str {
     match fault {
         ErrorKind::Empty => "; the recorder wrote nothing, so record again",
         ErrorKind::NotALog(_) => {
-            "; give a log of `pmcstat -O` or `pmc record`, an archive, perf.data, \
-             the text of `pmcstat -G` or folded stacks"
+            "; give a log of `pmcstat -O` or `pmc record`; pmc-view also reads perf.data, \
+             the text of `pmcstat -G` and folded stacks"
         }
         ErrorKind::UnsupportedVersion(_) | ErrorKind::UnsupportedContainer(_) => {
             "; if it is newer, look for a later release of this program"
@@ -82,12 +82,14 @@ pub enum Warning {
     CutText(u64),
     /// So many lines among a text's stacks are none; the first has this number.
     BadLines(u64, u64),
+    /// perf copied the user stacks, and they are not unwound.
+    StackCopies,
 }
 
 impl Warning {
     /// Whether part of the log is lost.
     pub fn is_damage(&self) -> bool {
-        !matches!(self, Self::UnknownRecords(..) | Self::UnknownCpu(_))
+        !matches!(self, Self::UnknownRecords(..) | Self::UnknownCpu(_) | Self::StackCopies)
     }
 }
 
@@ -119,7 +121,10 @@ impl fmt::Display for Warning {
             Self::BadLines(count, line) => {
                 write!(f, "skipped {count} line(s) that hold no stack, the first at line {line}")
             }
-            Self::UnknownCpu(number) => {
+            Self::StackCopies => f.write_str(
+"the stack copies of --call-graph dwarf are not unwound, so user callers are missing; \
+                 record with `perf record -g` or `pmcstat-rs --unwind dwarf`"),
+Self::UnknownCpu(number) => {
                 write!(f, "unknown CPU type {number:#x}; the samples are not affected")
             }
             Self::BadCompression(length, reason) => write!(

@@ -8,6 +8,7 @@ use pmc_image::ArchiveWriter;
 use pmc_profile::{Detail, LogFile, Profile, Query, Recording};
 
 use crate::Error;
+use crate::text::lossy;
 
 /// What to pack besides the files that the samples touch.
 #[derive(Clone, Debug, Default)]
@@ -28,7 +29,9 @@ pub struct Summary {
     /// Source files.
     pub sources: usize,
     /// The source files that were asked for and not found.
-    pub missing_sources: usize,
+    pub missing_sources: Vec<String>,
+    /// The sampled images that were not found, and whose function names the log holds.
+    pub names_only: Vec<String>,
 }
 
 /// Resolves every sample down to its source line, which finds every file that any view needs.
@@ -57,6 +60,14 @@ pub fn write(
             || options.all_images && entry.image.bytes().is_some()
         {
             summary.files += writer.add_image(&entry.image)?;
+            let (image, identity) = (&entry.image, entry.image.identity());
+            // Linux's kernel and generated code have names in brackets, and no file to miss.
+            if image.has_logged_functions()
+                && image.bytes().is_none()
+                && identity.path.starts_with(b"/")
+            {
+                summary.names_only.push(lossy(&identity.path));
+            }
         } else if entry.logged_id.is_none() {
             // A stock log does not say how far this reached, nor which run-time linker it used.
             writer.add_headers(&entry.image)?;
@@ -76,7 +87,7 @@ pub fn write(
                 writer.add_source(path, content.as_ref())?;
                 summary.sources += 1;
             }
-            None => summary.missing_sources += 1,
+            None => summary.missing_sources.push(path.into()),
         }
     }
     writer.finish()?;

@@ -138,7 +138,7 @@ impl Comparison {
             };
             let points =
                 format!("{}{:+.2}", if change.is_noise { "~ " } else { "" }, change.points);
-            [share(0), share(1), points]
+            [format!("{} → {}", counts[chosen][0], counts[chosen][1]), share(0), share(1), points]
                 .into_iter()
                 .chain(key.detail.map(Into::into))
                 .chain([key.name.to_string()])
@@ -147,8 +147,8 @@ impl Comparison {
         let names = top::key_headings(by).0;
         let names = if *by == By::Line { &names[..] } else { &names[names.len() - 1..] };
         table::write_text(
-            &[&["Before", "After", "Change"], names].concat(),
-            3,
+            &[&["Count", "Before", "After", "Change"], names].concat(),
+            4,
             cells.collect(),
             style,
             out,
@@ -199,15 +199,17 @@ impl Comparison {
         let legend = format!("{}; red grew, blue shrank, grey is within noise", self.heading);
         let mut svg = Vec::new();
         flamegraph::draw(&both, &nodes, Some(&paints), (&options.title, &legend), &mut svg)?;
-        // The root's count is of made-up parts.
-        let svg = String::from_utf8_lossy(&svg);
-        match svg
-            .rsplit_once("<title>all (")
-            .and_then(|(head, rest)| Some((head, rest.split_once(')')?.1)))
-        {
-            Some((head, rest)) => write!(out, "{head}<title>all (100%){rest}"),
-            None => out.write_all(svg.as_bytes()),
+        // The counts of these two boxes are of made-up parts.
+        let mut svg = String::from_utf8_lossy(&svg).into_owned();
+        for title in ["<title>all (", "<title>(others) ("] {
+            let start = svg.rfind(title).map(|at| at + title.len());
+            if let Some((start, length)) =
+                start.and_then(|at| Some((at, svg[at..].split_once(')')?.0.rfind(", ")? + 2)))
+            {
+                svg.replace_range(start..start + length, "");
+            }
         }
+        out.write_all(svg.as_bytes())
     }
 }
 

@@ -56,8 +56,9 @@ pub fn write_ratio(ratio: &Ratio, options: &Options, out: &mut dyn Write) -> io:
     let nodes = visible(profile, options);
     let paint = |weights: [u64; 2]| {
         let own = quotient(weights);
-        let tint =
-            own.zip(overall).map_or(NEUTRAL, |(own, overall)| tint((own / overall).log2() / 2.0));
+        // Without any of the second event, the ratio is as high as can be.
+        let tint = overall
+            .map_or(NEUTRAL, |overall| tint(own.map_or(1.0, |own| (own / overall).log2() / 2.0)));
         (
             tint,
             format!(
@@ -71,7 +72,7 @@ pub fn write_ratio(ratio: &Ratio, options: &Options, out: &mut dyn Write) -> io:
     };
     let paints: Vec<_> = totals_at(profile, &nodes, &ratio.parts).into_iter().map(paint).collect();
     let legend = format!(
-        "{} is {} overall; red is up to 4 times that, blue down to a quarter",
+        "{} is {} overall; full red is 4 times that or more, full blue a quarter",
         ratio.name,
         ratio_text(overall)
     );
@@ -140,7 +141,7 @@ pub(crate) fn draw(
         return out.write_all(EMPTY.as_bytes());
     }
     let mut colours = PaletteMap::default();
-    for name in ["(others)", ""].iter().take(1 + usize::from(paints.is_some())) {
+    for name in ["(others)", ""] {
         colours.insert(name, NEUTRAL);
     }
     let (mut lines, mut path, mut ends) = (Vec::new(), String::new(), vec![0]);

@@ -13,7 +13,8 @@ const state = { range: null, zoom: 0, chosen: null, sort: "self", descending: tr
 let table = [];
 let boxes = [];
 
-const share = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
+const share = (part, whole) =>
+  part > 0 && part * 2000 < whole ? "<0.1%" : `${((100 * part) / (whole || 1)).toFixed(1)}%`;
 const seconds = (column) => +(data.axis.start + column * data.axis.step).toFixed(6);
 
 function fillSelectors() {
@@ -146,7 +147,7 @@ function fillTable(id, entries, shares, texts) {
     for (const key of shares) {
       const [cell, part] = [row.insertCell(), share(entry[key], model.total[state.zoom])];
       Object.assign(cell, { className: "share", textContent: part, title: `${entry[key]} samples` });
-      cell.style.setProperty("--share", part);
+      cell.style.setProperty("--share", part.replace("<", ""));
     }
     for (const key of texts) Object.assign(row.insertCell(), { textContent: entry[key], title: entry[key] });
     row.classList.toggle("chosen", id === "functions" && entry.id === state.chosen);

@@ -102,6 +102,15 @@ impl Space {
         self.0.iter().rev().find(|region| region.addresses.contains(&address))
     }
 
+    pub(super) fn is_entry_point(&self, address: u64) -> bool {
+        self.region(address).is_some_and(|region| {
+            let own = region
+                .elf_address
+                .map(|start| start.wrapping_add(address - region.addresses.start));
+            region.image.file().is_some_and(|file| own == Some(file.entry().0))
+        })
+    }
+
     /// The function at `address`, as `folded` would name it, and how far into it that is.
     pub(super) fn function(&self, address: u64, must_demangle: bool) -> (String, u64) {
         let Some(region) = self.region(address) else { return ("[unknown]".into(), 0) };

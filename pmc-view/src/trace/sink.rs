@@ -19,6 +19,20 @@ const MAX_INDENT: usize = 200;
 struct Named {
     function: u32,
     offset: u64,
+    is_entry_point: bool,
+}
+
+impl Named {
+    fn at(
+        address: u64,
+        space: &Space,
+        options: &Options,
+        functions: &mut IndexSet<String>,
+    ) -> Self {
+        let (name, offset) = space.function(address, !options.no_demangle);
+        let function = functions.insert_full(name).0 as u32;
+        Self { function, offset, is_entry_point: space.is_entry_point(address) }
+    }
 }
 
 /// A program with the names of its blocks.
@@ -83,9 +97,8 @@ impl<'a> Sink<'a> {
         match event {
             Event::Interrupted(address) => {
                 // The branch that led here has had no block to show its effect.
-                let (name, offset) =
-                    process.program.memory().function(address, !self.options.no_demangle);
-                let named = Named { function: self.functions.insert_full(name).0 as u32, offset };
+                let named =
+                    Named::at(address, process.program.memory(), self.options, &mut self.functions);
                 self.enter(&named, address)?;
                 self.calls.last = Some((Exit::Far, address));
             }
@@ -113,9 +126,7 @@ impl<'a> Sink<'a> {
             process.names.resize(id.0 + 1, None);
         }
         let named = process.names[id.0].get_or_insert_with(|| {
-            let (name, offset) =
-                process.program.memory().function(block.start, !self.options.no_demangle);
-            Named { function: self.functions.insert_full(name).0 as u32, offset }
+            Named::at(block.start, process.program.memory(), self.options, &mut self.functions)
         });
         if self.options.form == Form::Instructions {
             let lines = process.listings.entry(id).or_insert_with(|| {
@@ -153,6 +164,10 @@ impl<'a> Sink<'a> {
 
     #[inline]
     fn enter(&mut self, named: &Named, address: u64) -> io::Result<()> {
+        // A system call that goes on there was an exec, which leaves no caller.
+        if named.is_entry_point && matches!(self.calls.last, Some((Exit::Far, _))) {
+            self.calls = Calls::default();
+        }
         let change = self.calls.enter(named.function, address, named.offset == 0, &mut self.tree);
         let Some(change) = change else { return Ok(()) };
         self.weights.resize(self.tree.len() + 1, 0);

@@ -70,3 +70,10 @@ fn every_format_version_that_was_released_still_opens() {
         assert_eq!(stacks, scratch().sh(&format!("cat {folder}/linux-v1.folded")), "{sample}");
     }
 }
+
+#[test]
+fn an_image_whose_names_are_in_the_log_is_still_missed() {
+    let archive = "mkdir -p empty; pmc-view archive $REPO/tests/logs/pmcstat-rs/linux-v1.pmclog --sysroot empty -o out";
+    scratch().run(archive).warns("names from the log but no lines or code: /");
+    scratch().run(&format!("{archive} --strict")).fails(1, "is missing");
+}

@@ -165,6 +165,7 @@ fn perf_data_has_the_counts_of_perf_report() {
         assert_eq!(ours.values().sum::<u64>().to_string(), total.trim(), "{options}");
     }
     scratch.run("pmc-view folded data").shows("main;parent_spin");
+    scratch.run("perf record -q -N --call-graph dwarf -e cpu-clock -F 99 -o copies ./clock; pmc-view top copies").warns("are not unwound");
     scratch.run("head -c 30001 data | pmc-view top -").warns("cut short");
     scratch.run("perf record -q -N -z -o data ./clock; pmc-view top data").fails(1, "perf inject");
 }

@@ -91,6 +91,12 @@ fn assert_decodes(scratch: &Scratch, arguments: &str) -> testkit::Outcome {
 #[ignore = "needs root and libipt"]
 fn the_decode_equals_the_true_sequence_also_from_an_archive() {
     let scratch = stepped();
+    let stacks = |trace| {
+        scratch.run(&format!("{trace} > all; pmc-view trace all --folded {FROM_LOG}")).folded()
+    };
+    let doubled =
+        stacks("cat trace").into_iter().map(|(stack, count)| (stack, 2 * count)).collect();
+    assert_eq!(stacks("cat trace trace"), doubled, "an exec starts a new stack");
     assert_decodes(&scratch, &format!("trace {FROM_LOG}")).quiet();
     assert_decodes(&scratch, "trace --maps maps --elf vdso:0x$(grep vdso maps | cut -d- -f1)");
     scratch

@@ -93,7 +93,7 @@ impl Header {
                 kind::FEATURE => header.add_feature(record.fields.u64(), record.fields),
                 kind if kind::COMPRESSED.contains(&kind) => {
                     return refuse(
-                        "perf compressed its records (-z); `perf inject -i FILE -o PLAIN` undoes that",
+                        "perf compressed its records (-z); record without -z, or give folded stacks",
                     );
                 }
                 kind if kind >= kind::ATTR => {}
@@ -201,6 +201,10 @@ impl Header {
         let (_, id) = (fields.pid(), fields.bytes(24));
         let length = id.get(20).filter(|_| flags >> 15 != 0).map_or(20, |&length| length.min(20));
         self.build_ids.insert(fields.text().into(), Fields(id).bytes(length.into()).into());
+    }
+
+    pub fn has_stack_copies(&self) -> bool {
+        self.events.iter().any(|event| event.fields & has::STACK_USER != 0)
     }
 
     pub fn lacks_cpus(&self) -> bool {

@@ -12,7 +12,7 @@ use std::io::{BufWriter, Seek};
 pub use trace::{HardwareTrace, Switch, TraceStream};
 
 use crate::input::no_room;
-use crate::{Cause, Error, LogFile, Options, Recording};
+use crate::{Cause, Error, LogFile, Options, Recording, Warning};
 
 pub fn is_perf_data(prefix: &[u8]) -> bool {
     prefix.starts_with(b"PERFILE2") || prefix.starts_with(b"2ELIFREP")
@@ -30,15 +30,16 @@ pub fn open(file: &LogFile, options: &Options) -> Result<Recording, Error> {
         )?;
         log.rewind()?;
         let trace = options.with_trace.then(|| trace::read(file, &header)).transpose()?.flatten();
-        Ok((log, header.lacks_cpus(), trace, warning))
+        let copies = header.has_stack_copies().then_some(Warning::StackCopies);
+        Ok((log, header.lacks_cpus(), trace, warning.into_iter().chain(copies)))
     };
-    let (log, lacks_cpus, trace, warning) =
+    let (log, lacks_cpus, trace, warnings) =
         rewrite().map_err(|cause| Error::new(file.name(), cause))?;
     let log = LogFile::from_file(file.name(), log, &options.progress)?;
     let (mut recording, _) = Recording::open_first(log, options)?;
     let facts = &mut recording.context.facts;
     facts.lacks_cpus = lacks_cpus;
-    facts.warnings.extend(file.warning.clone().into_iter().chain(warning));
+    facts.warnings.extend(file.warning.clone().into_iter().chain(warnings));
     recording.trace = trace;
     Ok(recording)
 }

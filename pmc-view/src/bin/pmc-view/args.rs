@@ -161,9 +161,9 @@ pub enum SampleView {
     #[command(after_help = "Example: pmc-view browse out.pmclog")]
     Browse {
         #[command(flatten)]
-        listing: Listing,
-        #[command(flatten)]
         common: Common,
+        #[command(flatten)]
+        listing: Listing,
     },
     /// One page with a flame graph, a table and a timeline, which needs no network
     #[command(after_help = "Example: pmc-view html out.pmclog -o out.html")]
@@ -248,6 +248,7 @@ pub struct Listing {
 }
 
 #[derive(Debug, Args)]
+#[command(mut_arg("logs", |logs| logs.help("The two inputs, of any kind that the other views read")))]
 pub struct Diff {
     /// The rows: function, image, line, comm, thread, cpu or label:KEY
     #[arg(long, value_name = "WHAT", default_value = "function")]
@@ -273,6 +274,13 @@ pub struct Diff {
     pub limit: Limit,
     #[command(flatten)]
     pub common: Common,
+}
+
+impl Diff {
+    pub fn is_picture(&self) -> bool {
+        let path = self.common.output.output.as_ref();
+        self.flamegraph || path.is_some_and(|path| path.extension().is_some_and(|end| end == "svg"))
+    }
 }
 
 #[derive(Debug, Args)]
@@ -320,10 +328,10 @@ pub struct Trace {
     pub log: Option<PathBuf>,
     #[command(flatten)]
     pub process: Process,
-    /// Take it from a saved /proc/PID/maps or `procstat -v` listing
+    /// Take the memory image from a saved /proc/PID/maps or `procstat -v` listing
     #[arg(long, value_name = "FILE")]
     pub maps: Option<PathBuf>,
-    /// Add an ELF file to it, loaded at BASE if it is position-independent; repeatable
+    /// Add an ELF file to the memory image, loaded at BASE if it is position-independent; repeatable
     #[arg(long, value_name = "FILE[:BASE]", value_parser = values::placed_file)]
     pub elf: Vec<(PathBuf, u64)>,
     /// Print a line for each instruction
@@ -394,7 +402,7 @@ impl SampleView {
             | Annotate { .. }
             | Timeline { .. }
             | Ibs { .. } => true,
-            Diff(diff) => !diff.flamegraph,
+            Diff(diff) => !diff.is_picture(),
             Info { .. } | Dump(_) => output.format == Format::Json,
             _ => false,
         };
@@ -433,6 +441,11 @@ impl SampleView {
                 choice.invert && !choice.needs_records() && choice.label.is_empty(),
                 "--invert needs --pid, --tid, --comm, --cpu, --time or --label",
             ),
+            (
+                matches!(self, Diff(diff) if !diff.is_picture() && diff.pruning.depth.is_some()),
+                "--depth is for the picture of --flamegraph",
+            ),
+            (matches!(self, Timeline { step: Some(0.0), .. }), "--step must be more than 0"),
             (matches!(self, Diff(_)) && logs.len() != 2, "diff takes two inputs: BEFORE and AFTER"),
         ];
         faults.iter().find(|fault| fault.0).map_or(Ok(()), |fault| Err(fault.1))

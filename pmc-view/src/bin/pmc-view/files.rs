@@ -26,8 +26,22 @@ pub fn write_archive(arguments: &Archive, sink: &mut Sink<'_>) -> Result<(), Fai
         sink.flaw.get_or_insert(format!("{first} is missing"));
         report("warning", &format!("not found, and so left out: {}", missing.join(", ")));
     }
-    if summary.missing_sources > 0 {
-        report("warning", &format!("{} source file(s) not found", summary.missing_sources));
+    if let Some(first) = summary.names_only.first() {
+        sink.flaw.get_or_insert(format!("{first} is missing"));
+        let paths = summary.names_only.join(", ");
+        report(
+            "warning",
+            &format!("not found, so with names from the log but no lines or code: {paths}"),
+        );
+    }
+    if let Some(first) = summary.missing_sources.first() {
+        let count = summary.missing_sources.len();
+        report(
+            "warning",
+            &format!(
+                "{count} source file(s) not found, such as {first}; put them under a --sysroot"
+            ),
+        );
     }
     let sources =
         if options.sources { format!(" and {} source(s)", summary.sources) } else { String::new() };

@@ -49,7 +49,11 @@ fn main() -> ExitCode {
     if let Some(reason) =
         view.check().err().or(would_garble.then_some("the result is no text; give -o FILE"))
     {
-        Command::command().error(clap::error::ErrorKind::ArgumentConflict, reason).exit();
+        let name = std::env::args_os().nth(1).unwrap_or_default();
+        let mut whole = Command::command();
+        whole.build();
+        let mut command = whole.find_subcommand(name).unwrap_or(&whole).clone();
+        command.error(clap::error::ErrorKind::ArgumentConflict, reason).exit();
     }
     console::show_progress(true);
     let outcome = run(&view, path);

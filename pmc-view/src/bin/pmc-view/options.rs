@@ -68,7 +68,7 @@ pub enum Weight {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Choosing samples and frames")]
 pub struct Choice {
-    /// This event, by name or number; repeatable where a view takes several
+    /// This event, by name or by its number in the log; repeatable where a view takes several
     #[arg(long, value_name = "NAME")]
     pub event: Vec<String>,
     /// These processes
@@ -104,7 +104,7 @@ pub struct Choice {
     /// Drop the samples in which a CPU had nothing to do
     #[arg(long)]
     pub no_idle: bool,
-    /// Keep only the samples that have a matching frame; repeatable
+    /// Keep only the samples that have a matching frame; if repeated, all must match
     #[arg(long, value_name = "REGEX")]
     pub focus: Vec<Regex>,
     /// Drop the samples that have a matching frame; repeatable

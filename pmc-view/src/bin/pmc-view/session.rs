@@ -159,6 +159,7 @@ impl<'a> Session<'a> {
             None if self.choice.needs_records() || query.by_process || query.by_cpu => {
                 return Err(lacks(source, "processes, threads, CPUs or times"));
             }
+            None if self.choice.weight == Weight::Period => return Err(lacks(source, "periods")),
             None if query.detail == pmc_profile::Detail::Line => {
                 return Err(lacks(source, "source lines"));
             }

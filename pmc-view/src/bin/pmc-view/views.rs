@@ -61,7 +61,15 @@ fn write(
             query.detail = Detail::NoStacks;
             for (recording, index) in session.indexes(&query)? {
                 match view {
-                    SampleView::Filter(_) => filter::write(recording, &index, out)?,
+                    SampleView::Filter(_) => {
+                        if recording.search().archive.is_some() {
+                            report(
+                                "note",
+                                "the result is a log alone; the archive's files are not in it",
+                            );
+                        }
+                        filter::write(recording, &index, out)?
+                    }
                     _ => dump::write(recording, Some(&index), style.format, out)?,
                 }
             }
@@ -126,8 +134,7 @@ fn write(
             let mut options = timeline::Options::default();
             options.by =
                 by.as_ref().or(session.choice.group_by.first()).cloned().unwrap_or(default);
-            (options.step, options.limit) =
-                (step.filter(|&step| step > 0.0), limit.rows(style.format));
+            (options.step, options.limit) = (*step, limit.rows(style.format));
             let ranges = session
                 .choice
                 .time
@@ -202,12 +209,8 @@ fn describe(
 }
 
 fn compare(arguments: &Diff, sink: &mut Sink<'_>) -> Result<(), Failure> {
-    let Diff { by, common: Common { logs, choice, files, output }, .. } = arguments;
-    let is_picture = arguments.flamegraph
-        || output
-            .output
-            .as_ref()
-            .is_some_and(|path| path.extension().is_some_and(|end| end == "svg"));
+    let Diff { by, common: Common { logs, choice, files, .. }, .. } = arguments;
+    let is_picture = arguments.is_picture();
     let (by, mut query, mut sides) =
         (if is_picture { &By::Function } else { by }, choice.query(), Vec::new());
     by.prepare(&mut query);
