@@ -16,7 +16,7 @@ def total(command: str, pattern: str = "") -> int:
 
 def labels(report: Report) -> None:
     report.heading("Labels, on two threads that change theirs about every 50 microseconds")
-    shell(f"cc -O1 -pthread {PROGRAMS}/labels/main.c {PROGRAMS}/labels/publisher.c -o labelled")
+    shell(f"cc -O1 -DHASTY -pthread {PROGRAMS}/labels/*.c -o labelled")
     timed = "perf stat -x, -e duration_time --log-fd 1 ./labelled 20000"
     recorders = [
         f"pmcstat-rs -q -d --freq 1000 {option} -P cpu-clock -O log" for option in ("", "--labels")
@@ -25,7 +25,11 @@ def labels(report: Report) -> None:
         [int(shell(f"{recorder} {timed}").split(",")[0]) for recorder in recorders]
         for _ in range(11)
     ]
-    check(total("pmc-view folded log --label polar=a") > 100, "no labels were read")
+    work = "pmc-view folded log --focus work_"
+    report.at_least(
+        "% of samples labelled", 100 * total(f"{work} --label 'polar=*'") / total(work), 95
+    )
+    check(total(f"{work} --label polar=a", "work_b") == 0, "a wrong label")
     without, with_labels = (min(times) / 1e9 for times in zip(*runs))
     report.ratio("workload with --labels / without, at 1 kHz", with_labels, without, 1.02)
     alone, watched = map(float, shell(f"{REPOSITORY}/target/release/examples/cost").split())

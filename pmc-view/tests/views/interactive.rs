@@ -57,3 +57,11 @@ fn slow_input_shows_progress_only_on_a_terminal() {
     assert!(!terminal.0.sh("cat screen").contains("reading"));
     terminal.0.run(slowly).quiet();
 }
+
+#[test]
+fn the_page_s_health_is_that_of_its_first_event() {
+    let fixture = with_two_events();
+    let (info, page) = (fixture.view("info").ok().out, fixture.view("html").ok().out);
+    let unnamed = info.lines().find(|line| line.starts_with("Unnamed")).unwrap();
+    assert!(page.contains(unnamed), "{unnamed}");
+}

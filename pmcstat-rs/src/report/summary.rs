@@ -24,7 +24,7 @@ pub fn print(summary: &Summary, options: &Options, elapsed: Duration) {
         count => format!("; -U before the event adds user callers to the {count} in the kernel"),
     };
     let before =
-        if name.extension().is_some_and(|end| end == "zst") { " before compression" } else { "" };
+        if name.as_encoded_bytes().ends_with(b".zst") { " before compression" } else { "" };
     let (seconds, lost) = (elapsed.as_secs_f64(), summary.facts.lost());
     say(&format!(
         "wrote {}: {samples} in {seconds:.2} s, {lost} lost, {size}{before}{hint}",

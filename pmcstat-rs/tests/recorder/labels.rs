@@ -55,7 +55,7 @@ fn in_every_model(compiler: &str) {
         loaded("-mtls-dialect=gnu2 large.c"),
     ] {
         scratch
-            .sh(&format!("{build}; pmcstat-rs {OPTIONS} -P cpu-clock -O log ./app 20000 ./lib.so"));
+            .sh(&format!("{build}; pmcstat-rs {OPTIONS} -P cpu-clock -O log ./app 6000 ./lib.so"));
         KEYS.into_iter().for_each(|key| assert_labelled(&scratch, key, &build));
         // i386 keeps the addend of an entry without a symbol in its slot, where it is lost.
         if !compiler.contains("-m32") || !build.contains("gnu2") && !build.contains("initial") {
@@ -110,13 +110,13 @@ fn on_arm64() {
 fn labels_follow_exec_dlclose_attaching_and_namespaces() {
     let scratch = scratch();
     scratch.sh(&format!("cc -shared -fPIC {PUBLISHER} -o a.so; cc -shared -fPIC -mtls-dialect=gnu2 {PUBLISHER} -o b.so; cc -DLOADS {MAIN} -o app"));
-    let endless = "./app 9000000 ./a.so & trap 'kill $!' EXIT; sleep 0.2; pmcstat-rs -l 1.5";
+    let endless = "./app 9000000 ./a.so & trap 'kill $!' EXIT; sleep 0.7; pmcstat-rs -l 1.5";
     for run in [
         format!(
-            "pmcstat-rs {OPTIONS} -d -P cpu-clock -O log sh -c './app 15000 ./a.so ./b.so ./a.so; true'"
+            "pmcstat-rs {OPTIONS} -d -P cpu-clock -O log sh -c './app 4000 ./a.so ./b.so ./a.so; true'"
         ),
         format!(
-            "unshare -pf --mount-proc pmcstat-rs {OPTIONS} -P cpu-clock -O log ./app 20000 ./b.so"
+            "unshare -pf --mount-proc pmcstat-rs {OPTIONS} -P cpu-clock -O log ./app 6000 ./b.so"
         ),
         format!("{endless} {OPTIONS} -P cpu-clock -t $! -O log"),
         format!("{endless} {OPTIONS} -S cpu-clock -O log"),

@@ -12,7 +12,7 @@ fn a_signal_at_any_moment_leaves_a_whole_log() {
     let scratch = with_programs("split");
     for (round, signal) in (0..55u64).zip(["INT"; 50].into_iter().chain(["TERM"; 5])) {
         let mut command =
-            scratch.shell("rm -f log; exec pmcstat-rs -U -S cycles -O log ./split 1000000");
+            scratch.shell("rm -f log; exec env --default-signal=INT pmcstat-rs -U -S cycles -O log ./split 1000000");
         _ = std::fs::remove_file(scratch.path("log"));
         let mut recorder = command.stderr(Stdio::null()).spawn().unwrap();
         while !scratch.path("log").exists() {

@@ -67,7 +67,7 @@ fn cpp_and_rust_reach_main_only_when_unwound() {
 #[ignore = "needs root"]
 fn a_stack_larger_than_its_copy_is_marked_as_cut() {
     let scratch = scratch();
-    scratch.write("big.c", "__attribute__((noinline)) void big(void) { volatile char room[20000]; for (long n = 0; n < 3e8; n++) room[0]++; } int main(void) { big(); __asm__ volatile(\"\"); }");
+    scratch.write("big.c", "__attribute__((noinline)) void big(void) { volatile char room[20000]; for (long n = 0; n < 2e8; n++) room[n % 20000]++; } int main(void) { big(); __asm__ volatile(\"\"); }");
     assert_eq!(share(&record(&scratch, "cc -O2 big.c", "--unwind dwarf"), &["main;big"]), 0.0);
     scratch.run("pmc-view info log").shows("probably cut; raise --stack-size");
     assert!(

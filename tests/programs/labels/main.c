@@ -1,7 +1,8 @@
 /*
  * main ROUNDS [LIBRARY...]: two threads change their label about every 50 microseconds, and work in
  * another function under each. With -DLOADS each library is loaded, used and unloaded in turn.
- * With -DRING the labels go through pmc-labels.
+ * With -DRING the labels go through pmc-labels. Unless -DHASTY, it first gives the recorder time to
+ * find the variables, which takes an unoptimised one on a busy machine a while.
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -43,6 +44,9 @@ static void run(char *rounds)
 	pthread_t other;
 
 	start_publishing();
+#ifndef HASTY
+	usleep(500000);
+#endif
 	pthread_create(&other, NULL, alternate, rounds);
 	alternate(rounds);
 	pthread_join(other, NULL);

@@ -41,6 +41,7 @@ pub fn write_log(
         images: HashMap::default(),
         kernel_images: BTreeMap::new(),
         origin_symbol: String::new(),
+        kernel_build_id: Vec::new(),
         kernel_addresses: HashSet::default(),
         frames: Vec::new(),
     };
@@ -65,6 +66,7 @@ struct Converter<'a> {
     /// By the address that their own count from: the id, and the module's name.
     kernel_images: BTreeMap<u64, (u32, Vec<u8>)>,
     origin_symbol: String,
+    kernel_build_id: Vec<u8>,
     kernel_addresses: HashSet<u64>,
     frames: Vec<u64>,
 }
@@ -230,6 +232,7 @@ impl Converter<'_> {
                 (mapping.file_offset, Some(Vec::new()), text(symbol));
             (info.path, info.origin_symbol) = (b"[kernel]".into(), text(symbol));
             mapping.length = u64::MAX - mapping.start;
+            self.kernel_build_id.clone_from(&info.build_id);
         } else if mapping.pid == KERNEL_PID {
             // Linux lays a module out in its own way, so its file would give wrong names.
             let file = text(path.rsplit(|&byte| byte == b'/').next().unwrap_or(path));
@@ -266,11 +269,10 @@ impl Converter<'_> {
 
     /// Adds the kernel's sampled functions, if a list of this kernel's symbols is at hand.
     fn name_kernel(&mut self, search: &Search) -> io::Result<()> {
-        let build_id = self.header.build_ids.get(KERNEL).map_or(&[][..], Vec::as_slice);
         let kernel =
             self.kernel_images.iter().find(|image| image.1.1.is_empty()).map(|image| *image.0);
         let found = kernel.filter(|_| !self.kernel_addresses.is_empty()).and_then(|base| {
-            let list = search.kallsyms(build_id)?;
+            let list = search.kallsyms(&self.kernel_build_id)?;
             let listed =
                 KernelSymbols::address_of(&list[..], &self.origin_symbol).filter(|&at| at != 0)?;
             Some((KernelSymbols::parse(&list), listed.wrapping_sub(base)))

@@ -137,14 +137,20 @@ impl<'a> Session<'a> {
 
     /// `query` with the events to take from `source`, if that has the data for it.
     pub fn query_for(&self, source: &Source, query: &Query) -> Result<Query, Failure> {
+        self.query_for_events(&self.events, source, query)
+    }
+
+    fn query_for_events(
+        &self,
+        names: &[String],
+        source: &Source,
+        query: &Query,
+    ) -> Result<Query, Failure> {
         let mut query = query.clone();
-        let events = source
-            .events()
-            .iter()
-            .enumerate()
-            .filter(|(_, event)| self.events.contains(&event.name));
+        let events =
+            source.events().iter().enumerate().filter(|(_, event)| names.contains(&event.name));
         query.selection.events = events.map(|(index, _)| EventId(index)).collect();
-        let mut takes_none = !self.events.is_empty() && query.selection.events.is_empty();
+        let mut takes_none = !names.is_empty() && query.selection.events.is_empty();
         match source.recording() {
             Some(log)
                 if log.facts().lacks_cpus && (query.by_cpu || !self.choice.cpu.is_empty()) =>
@@ -183,8 +189,18 @@ impl<'a> Session<'a> {
         query: &Query,
         of_logs: impl Fn(&mut Query),
     ) -> Result<Vec<Profile>, Failure> {
+        self.profiles_of(&self.events, query, of_logs)
+    }
+
+    /// Like [`Self::profiles`], for these events.
+    pub fn profiles_of(
+        &self,
+        events: &[String],
+        query: &Query,
+        of_logs: impl Fn(&mut Query),
+    ) -> Result<Vec<Profile>, Failure> {
         let profile = |source: &Source| {
-            let mut query = self.query_for(source, query)?;
+            let mut query = self.query_for_events(events, source, query)?;
             source.recording().into_iter().for_each(|_| of_logs(&mut query));
             Ok(source.profile(&query)?)
         };

@@ -185,13 +185,12 @@ fn describe(
 ) -> Result<(), Failure> {
     let (event, mut query) = (session.event(), session.choice.query());
     query.no_inline |= query.filter.is_empty();
-    let profiles = session.profiles(&query, |query| query.by_cpu = session.choice.filters())?;
+    let profiles = session
+        .profiles_of(&[event.into()], &query, |query| query.by_cpu = session.choice.filters())?;
     session.explain_if_empty(&Vec::from_iter(&profiles))?;
-    for (index, (source, mut profile)) in session.sources.iter().zip(profiles).enumerate() {
+    for (index, (source, profile)) in session.sources.iter().zip(profiles).enumerate() {
         out.write_all(if index > 0 && style.format == Format::Text { b"\n" } else { b"" })?;
-        if session.events.len() != 1 {
-            profile = profile.part(|group| *group.event == *event);
-        }
+
         match source {
             Source::Log(log) => info::write(
                 log,
