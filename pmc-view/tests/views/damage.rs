@@ -3,7 +3,7 @@
 use pmclog_format::{Body, Fork};
 use testkit::{LogBuilder, counts};
 
-use crate::{Fixture, SPLIT, scratch};
+use crate::{Fixture, scratch};
 
 /// Without these caps, a refusal could come only after the machine's memory is gone.
 const CAPPED: &str = "ulimit -d 2000000; ulimit -t 120;";
@@ -61,6 +61,8 @@ fn a_log_that_changes_while_it_is_read_gives_an_answer_or_an_error() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_full_disk_is_an_error_and_a_closed_pipe_is_none_in_every_view() {
+    use crate::SPLIT;
+
     let scratch = scratch();
     for view in [
         "info",

@@ -124,7 +124,7 @@ fn labels_follow_exec_dlclose_attaching_and_namespaces() {
         scratch.sh(&run);
         KEYS.into_iter().for_each(|key| assert_labelled(&scratch, key, &run));
     }
-    let in_kernel = top(&scratch, "--by label:polar --kernel --focus work_");
+    let in_kernel = top(&scratch, "--by label:polar --kernel --focus getppid");
     assert!(in_kernel["a"] > 10 && in_kernel["b"] > 10, "{in_kernel:?}");
     let info = view(&scratch, "info").to_string();
     assert!(info.contains(r#""entry_size":16"#) && info.contains("general-dynamic"), "{info}");
