@@ -137,7 +137,7 @@ fn every_public_graph_is_exact() {
 #[ignore = "needs root and perf"]
 fn perf_data_has_the_counts_of_perf_report() {
     let scratch = scratch();
-    scratch.sh("cc -g -pthread $REPO/tests/programs/family.c -o family; cc $REPO/tests/programs/clock.c -o clock");
+    scratch.sh("cc -g -pthread $REPO/tests/programs/family.c -o family; cc $REPO/tests/programs/clock.c -o clock; cat /proc/kallsyms > kallsyms");
     for options in [
         "-g -o data",
         "-a -g -c 200000 -o data",
@@ -147,8 +147,14 @@ fn perf_data_has_the_counts_of_perf_report() {
         scratch.sh(&format!("perf record -q -N -e cpu-clock {options} sh -c './family; ./clock'"));
         let report =
             scratch.sh("perf report -i data -q --no-children -g none -F sample,sym 2>/dev/null");
+        // A piped file has no build ids, so the running kernel cannot be known to be its own.
+        let kernel = if options.contains("> data") { "--kernel-dir ." } else { "" };
         let ours = own_samples(
-            &scratch.run("pmc-view top data --no-inline --format json --event cpu-clock").json(),
+            &scratch
+                .run(&format!(
+                    "pmc-view top data --no-inline --format json --event cpu-clock {kernel}"
+                ))
+                .json(),
         );
         for name in ["child_spin", "parent_spin", "thread_spin", "syscall", "do_syscall_64"] {
             let line = report
@@ -167,5 +173,7 @@ fn perf_data_has_the_counts_of_perf_report() {
     scratch.run("pmc-view folded data").shows("main;parent_spin");
     scratch.run("perf record -q -N --call-graph dwarf -e cpu-clock -F 99 -o copies ./clock; pmc-view top copies").warns("are not unwound");
     scratch.run("head -c 30001 data | pmc-view top -").warns("cut short");
-    scratch.run("perf record -q -N -z -o data ./clock; pmc-view top data").fails(1, "perf inject");
+    scratch
+        .run("perf record -q -N -z -o data ./clock; pmc-view top data")
+        .fails(1, "record without -z");
 }
