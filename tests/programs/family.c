@@ -2,16 +2,22 @@
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 #include "spin.h"
 
-FUNCTION void parent_spin(void) { SPIN(2000); }
-FUNCTION void child_spin(void) { SPIN(2000); }
+/* They run on different CPUs, whose speeds may differ, so they spin by the clock. */
+#define SPIN_A_WHILE \
+	for (struct timespec used = {0}; used.tv_nsec < 2e8; clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used)) \
+		SPIN(50)
+
+FUNCTION void parent_spin(void) { SPIN_A_WHILE; }
+FUNCTION void child_spin(void) { SPIN_A_WHILE; }
 
 FUNCTION void *thread_spin(void *unused)
 {
 	pthread_setname_np(pthread_self(), "helper");
-	SPIN(2000);
+	SPIN_A_WHILE;
 	return unused;
 }
 
