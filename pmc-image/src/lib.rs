@@ -22,6 +22,7 @@ pub use compression::Compression;
 pub use dwarf::SourceFrame;
 pub use elf::{ElfError, ElfFile, Machine, Placement};
 pub use image::Image;
+pub use mapped::survive_truncation;
 pub use names::{Function, FunctionTable, KernelSymbols, demangle};
 pub use search::{Attempt, Debuginfod, Identity, Outcome, Role, Search};
 pub use tls::{CLibrary, DtvLayout, Flavour, TlsAccess, TlsVariable};

@@ -20,7 +20,7 @@ mod system;
 
 use std::ffi::{CStr, c_char, c_int};
 
-pub use reader::Watcher;
+pub use reader::{Watcher, unpack};
 
 /// Replaces the calling thread's labels. False if they cannot be published, and then it has none.
 ///

@@ -92,14 +92,7 @@ impl Watcher {
                 &spans[spans.partition_point(|span| span.stamps.start <= stamp).checked_sub(1)?];
             (span.tid == tid && span.stamps.contains(&stamp)).then_some(span)
         });
-        let mut rest = span.map_or(&[][..], |span| &span.text);
-        let mut part = move || {
-            let (&length, text) = rest.split_first()?;
-            let part;
-            (part, rest) = text.split_at_checked(length.into())?;
-            Some(part)
-        };
-        std::iter::from_fn(move || part().zip(part()))
+        unpack(span.map_or(&[], |span| &span.text))
     }
 
     fn search(&mut self) {
@@ -240,6 +233,17 @@ impl Drop for Publisher {
     fn drop(&mut self) {
         _ = self.watch(false);
     }
+}
+
+/// The keys and values in `text`, which has each behind a byte with its length.
+pub fn unpack(mut text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let mut part = move || {
+        let (&length, rest) = text.split_first()?;
+        let part;
+        (part, text) = rest.split_at_checked(length.into())?;
+        Some(part)
+    };
+    std::iter::from_fn(move || part().zip(part()))
 }
 
 fn is_alive(file: &File) -> bool {

@@ -70,6 +70,8 @@ pub enum Warning {
     CutShort(u64),
     /// These offsets hold no records.
     Skipped(std::ops::Range<u64>),
+    /// So many further stretches, of so many bytes together, hold no records.
+    SkippedMore(u64, u64),
     /// So many records lack fields of their type; the first is at the offset.
     BadRecords(u64, u64),
     /// So many records have a type that is not known; the first has this one.
@@ -107,7 +109,8 @@ impl fmt::Display for Warning {
                 range.end - range.start,
                 range.start
             ),
-            Self::BadRecords(count, offset) => {
+            Self::SkippedMore(places, bytes) => write!(f, "skipped {bytes} more damaged bytes in {places} place(s)"),
+Self::BadRecords(count, offset) => {
                 write!(f, "skipped {count} damaged record(s), the first at offset {offset}")
             }
             Self::UnknownRecords(count, number) => {

@@ -50,6 +50,8 @@ pub struct Facts {
     pub page_size: PageSize,
     /// How that became known.
     pub page_size_source: PageSizeSource,
+    /// Whether it was converted from a perf.data file, which has no hwpmc version of its own.
+    pub is_from_perf: bool,
     /// Whether its samples do not tell their CPU, as perf's mostly do not. All are then on CPU 0.
     pub lacks_cpus: bool,
     /// Whether any of its threads had labels.
@@ -76,6 +78,7 @@ impl Facts {
             sample_stamps: None,
             page_size: PageSize::SMALLEST,
             page_size_source: PageSizeSource::Assumed,
+            is_from_perf: false,
             lacks_cpus: false,
             has_labels: false,
             records: BTreeMap::new(),

@@ -12,11 +12,12 @@ pub struct Limit {
 
 /// Forks, execs, mappings, names and symbols are all kept in memory.
 pub const HISTORY_BYTES: Limit =
-    Limit { most: 1 << 30, what: "bytes of records other than samples" };
+    Limit { most: 4 << 30, what: "bytes of records other than samples" };
+/// A process that execs a small program takes about twenty.
 pub const PROCESS_CHANGES: Limit =
-    Limit { most: 8_000_000, what: "forks, execs, exits and mappings" };
+    Limit { most: 50_000_000, what: "forks, execs, exits and mappings" };
 /// One record can make many, from a file with many sections.
-pub const MAPPINGS: Limit = Limit { most: 4_000_000, what: "mappings" };
+pub const MAPPINGS: Limit = Limit { most: 25_000_000, what: "mappings" };
 pub const IMAGES: Limit = Limit { most: 250_000, what: "images" };
 pub const COUNTERS: Limit = Limit { most: 65_536, what: "counters" };
 pub const JOINED_LOGS: Limit = Limit { most: 1024, what: "logs joined in one file" };

@@ -144,7 +144,10 @@ impl Context {
                 facts.capture = Some(capture);
                 self.images.common.machine = facts.machine();
             }
-            (_, Some(Extension::Image(info))) => self.images.declare(info),
+            // The recorder asks a live log which of its declarations a sample fell in.
+            (_, Some(Extension::Image(info))) => {
+                self.images.declare(info, !self.history.forgets_past)
+            }
             (_, Some(Extension::Symbols(symbols))) => self.images.add_symbols(symbols),
             (_, Some(Extension::ImageBytes(bytes))) => self.images.add_bytes(bytes),
             (_, Some(Extension::Labels(set))) if !self.history.forgets_past => {
@@ -316,12 +319,16 @@ fn read_facts<'a>(context: &mut Context, scan: &'a Scan) -> Result<Vec<RawRecord
             bad.push(raw.offset());
             continue;
         };
-        if raw.kind() != Kind::UserData || matches!(extension, Some(Extension::Mapping(_))) {
+        let is_change = match raw.kind() {
+            Kind::UserData => matches!(extension, Some(Extension::Mapping(_))),
+            Kind::MapIn => !context.history.ignores_map_in,
+            _ => true,
+        };
+        if is_change {
             changes.push(raw);
         }
         context.learn(&raw, &record.body, extension);
         context.check_limits()?;
-        limits::PROCESS_CHANGES.check(changes.len() as u64)?;
     }
     context.finish_allocation(None);
     context.images.refresh();

@@ -43,7 +43,7 @@ pub(crate) struct Taken<'a> {
 }
 
 impl<'a> Taken<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn from_record(raw: &RawRecord<'a>) -> Option<Self> {
         let Some(chain) = raw.call_chain() else { return Self::from_pc_sample(raw) };
         let (leaf, callers) = chain.addresses().split_at(1);

@@ -1,6 +1,6 @@
 //! What a user should know before trusting a result, and what would cure it.
 
-use pmc_image::{Outcome, Role};
+use pmc_image::{Image, Outcome, Role};
 use pmc_profile::{Facts, Fit, ImageUse, Profile, Recording};
 use pmclog_format::extension::LossCause;
 
@@ -96,6 +96,7 @@ pub(crate) fn loss_key(cause: LossCause) -> &'static str {
         LossCause::Throttled => "throttled",
         LossCause::RingFull => "ring_full",
         LossCause::UserStackLate => "user_stack_late",
+        LossCause::Discarded => "discarded",
         _ => "other",
     }
 }
@@ -106,6 +107,9 @@ pub fn losses(facts: &Facts) -> Vec<String> {
     let describe = |(&cause, &count): (&LossCause, &u64)| {
         let (records, samples) = (counted(count, "record"), counted(count, "sample"));
         match cause {
+            LossCause::BufferFull if facts.is_from_perf => format!(
+                "{records} lost to a full buffer; raise perf's --mmap-pages or sample less often"
+            ),
             LossCause::BufferFull if is_linux => {
                 format!("{records} lost to a full buffer; raise --buffer-size or sample less often")
             }
@@ -116,6 +120,9 @@ pub fn losses(facts: &Facts) -> Vec<String> {
                 format!("{samples} lost to a full ring; raise kern.hwpmc.nsamples")
             }
             LossCause::UserStackLate => format!("{samples} lost while waiting for a user stack"),
+            LossCause::Discarded => format!(
+                "{samples} lost in the kernel although its buffer had room, so a larger one would not help"
+            ),
             LossCause::Throttled => {
                 format!("the kernel paused sampling {}; sample less often", counted(count, "time"))
             }
@@ -146,13 +153,25 @@ pub fn missing_images(profile: &Profile, recording: &Recording) -> Vec<String> {
         .collect()
 }
 
+/// Whether the log names an image's functions while its file, and so its lines and code, are missing.
+pub(crate) fn has_names_only(image: &Image) -> bool {
+    // Linux's kernel and generated code have names in brackets, and no file to miss.
+    let has_path = image.identity().path.starts_with(b"/");
+    has_path && image.has_logged_functions() && image.bytes().is_none()
+}
+
 /// Warnings about files that are, or may be, of other builds than those that ran.
 pub(crate) fn about_builds(profile: &Profile, recording: &Recording) -> Vec<String> {
     let mut warnings = Vec::new();
     for used in profile.images() {
         let path = lossy(&used.image.identity().path);
         warnings.extend(misfit(used, recording).map(|misfit| format!("{path}: {misfit}")));
-        warnings.extend(refusals(used).next().map(|refusal| format!("not using {refusal}")));
+        let left = if has_names_only(&used.image) {
+            "; the log has its names, but no lines or inlined frames"
+        } else {
+            ""
+        };
+        warnings.extend(refusals(used).next().map(|refusal| format!("not using {refusal}{left}")));
     }
     for (path, reason) in unplaced_and_untouched(profile, recording) {
         warnings.push(format!("{path}: {reason}"));

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use pmc_image::ArchiveWriter;
 use pmc_profile::{Detail, LogFile, Profile, Query, Recording};
 
-use crate::Error;
 use crate::text::lossy;
+use crate::{Error, advice};
 
 /// What to pack besides the files that the samples touch.
 #[derive(Clone, Debug, Default)]
@@ -60,13 +60,8 @@ pub fn write(
             || options.all_images && entry.image.bytes().is_some()
         {
             summary.files += writer.add_image(&entry.image)?;
-            let (image, identity) = (&entry.image, entry.image.identity());
-            // Linux's kernel and generated code have names in brackets, and no file to miss.
-            if image.has_logged_functions()
-                && image.bytes().is_none()
-                && identity.path.starts_with(b"/")
-            {
-                summary.names_only.push(lossy(&identity.path));
+            if advice::has_names_only(&entry.image) {
+                summary.names_only.push(lossy(&entry.image.identity().path));
             }
         } else if entry.logged_id.is_none() {
             // A stock log does not say how far this reached, nor which run-time linker it used.

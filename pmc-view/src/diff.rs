@@ -32,6 +32,21 @@ struct Change {
     is_noise: bool,
 }
 
+/// An image that has inlined frames on one side and no DWARF on the other, as after a rebuild in
+/// place. Its samples would seem to have moved between functions.
+pub fn inlined_on_one_side(sides: [&Profile; 2]) -> Option<String> {
+    let lacking_in = |side: usize| {
+        let inlined = sides[1 - side].frames().iter().filter(|frame| frame.is_inlined);
+        let inlined: BTreeSet<_> =
+            inlined.filter_map(|frame| frame.image.as_deref().map(base_name)).collect();
+        sides[side].images().iter().find_map(|used| {
+            let name = lossy(used.image.identity().base_name());
+            (inlined.contains(&*name) && !used.image.has_dwarf()).then_some(name)
+        })
+    };
+    lacking_in(0).or_else(|| lacking_in(1))
+}
+
 impl Comparison {
     /// Takes the profiles before and after with their events, for rows of `by`. All that differs
     /// between two builds of one function is dropped: paths, addresses and compilers' suffixes.

@@ -11,6 +11,9 @@ use serde_json::json;
 use crate::text::{amount, base_name, counted, percent, printable, unit};
 use crate::{By, Format, Style, table};
 
+/// With fewer samples of either event, a ratio's standard error is over a fifth of it.
+const ENOUGH_FOR_RATIO: u64 = 25;
+
 /// What table to write.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -29,17 +32,17 @@ pub struct Ratio {
     pub(crate) name: String,
     /// The profile of each, weighted by period.
     pub(crate) parts: [Profile; 2],
+    /// The same in samples.
+    counted: [Profile; 2],
 }
 
 impl Ratio {
     /// Takes the two events from a profile that has both, and counts samples.
     pub fn new(profile: &Profile, events: [&str; 2]) -> Self {
-        let parts = events.map(|event| {
-            let mut part = profile.part(|group| *group.event == *event);
-            part.weigh_by_period();
-            part
-        });
-        Self { name: events.join("/"), parts }
+        let counted = events.map(|event| profile.part(|group| *group.event == *event));
+        let mut parts = counted.clone();
+        parts.iter_mut().for_each(|part| _ = part.weigh_by_period());
+        Self { name: events.join("/"), parts, counted }
     }
 
     pub(crate) fn overall(&self) -> Option<f64> {
@@ -133,6 +136,17 @@ pub(crate) fn lines<'a>(profile: &'a Profile, by: &By) -> Vec<Line<'a>> {
     lines
 }
 
+/// Each line's own count on both sides.
+fn own_by_key<'a>(sides: &'a [Profile; 2], by: &By) -> BTreeMap<Key<'a>, [u64; 2]> {
+    let mut joined = BTreeMap::<_, [u64; 2]>::new();
+    for (side, profile) in sides.iter().enumerate() {
+        lines(profile, by)
+            .into_iter()
+            .for_each(|line| joined.entry(line.key).or_default()[side] = line.own);
+    }
+    joined
+}
+
 /// The names of a key's parts in JSON and CSV, after its name.
 pub(crate) fn key_fields(by: &By) -> &'static [&'static str] {
     match by {
@@ -194,25 +208,27 @@ pub fn write(
         .into_iter()
         .partition(|line| 100.0 * line.total as f64 >= min_percent * samples as f64);
     hidden.extend(shown.split_off(limit.unwrap_or(usize::MAX).min(shown.len())));
-    let mut weights = BTreeMap::<Key<'_>, [u64; 2]>::new();
-    for (side, part) in ratio.iter().flat_map(|ratio| ratio.parts.iter().enumerate()) {
-        lines(part, by)
-            .into_iter()
-            .for_each(|line| weights.entry(line.key).or_default()[side] = line.own);
-    }
+    let [weights, counts] = ratio.map_or(Default::default(), |ratio| {
+        [&ratio.parts, &ratio.counted].map(|sides| own_by_key(sides, by))
+    });
     let ratio_of = |line: &Line<'_>| weights.get(&line.key).copied().and_then(quotient);
+    let is_rough = |line: &Line<'_>| {
+        ratio_of(line).is_some()
+            && counts.get(&line.key).is_some_and(|own| own[0].min(own[1]) < ENOUGH_FOR_RATIO)
+    };
 
     if style.format != Format::Text {
         let mut facts = json!({"event": event, "samples": samples, "unit": unit(profile)});
         let mut fields = [&["name", "self", "total"], key_fields(by)].concat();
         if let Some(ratio) = ratio {
             (facts["ratio_of"], facts["ratio"]) = (json!(ratio.name), json!(ratio.overall()));
-            fields.push("ratio");
+            fields.extend(["ratio", "rough"]);
         }
         let rows = shown.iter().map(|line| {
             let mut row = line.key.object();
             (row["self"], row["total"], row["ratio"]) =
                 (line.own.into(), line.total.into(), json!(ratio_of(line)));
+            row["rough"] = is_rough(line).into();
             row
         });
         return table::write_data((facts, "rows"), &fields, rows, style.format, out);
@@ -238,7 +254,7 @@ pub fn write(
             percent(line.own, samples),
             line.own.to_string(),
             percent(line.total, samples),
-            ratio_text(ratio_of(line)),
+            format!("{}{}", if is_rough(line) { "~ " } else { "" }, ratio_text(ratio_of(line))),
         ];
         chosen(cells, is_shown).into_iter().chain(line.key.cells(by)).collect()
     });
@@ -249,6 +265,9 @@ pub fn write(
         style,
         out,
     )?;
+    if shown.iter().any(is_rough) {
+        writeln!(out, "\n~ rests on fewer than {ENOUGH_FOR_RATIO} samples of an event.")?;
+    }
     if !hidden.is_empty() {
         let share = percent(hidden.iter().map(|line| line.own).sum(), samples);
         let (rows, unit) = (counted(hidden.len() as u64, "more row"), unit(profile));

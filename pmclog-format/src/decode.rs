@@ -18,7 +18,8 @@ impl<'a> RawRecord<'a> {
             ErrorKind::ShortRecord { number: self.number(), length: self.bytes.len() }
                 .at(self.offset)
         })?;
-        let filler = Filler { tail: Some(fields.rest), ..fields.filler };
+        let nanoseconds = if self.format.is_old() { self.word(8) } else { 0 };
+        let filler = Filler { tail: Some(fields.rest), nanoseconds, ..fields.filler };
         Ok(Record { time: self.time(), spare: self.spare(), body, filler })
     }
 }

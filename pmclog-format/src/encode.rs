@@ -39,8 +39,9 @@ impl Fields<'_, '_> {
         let number = record.body.kind().number(self.format).ok_or(WRONG_GENERATION)?;
         self.u32(0);
         if self.format.is_old() {
-            self.u32((record.time / NANOS_PER_SECOND) as u32);
-            self.u32((record.time % NANOS_PER_SECOND) as u32);
+            let excess = u64::from(self.filler.nanoseconds) / NANOS_PER_SECOND;
+            let seconds = (record.time / NANOS_PER_SECOND).saturating_sub(excess);
+            self.u32(seconds as u32).u32((record.time - seconds * NANOS_PER_SECOND) as u32);
         } else {
             self.u32(record.spare).u64(record.time);
         }

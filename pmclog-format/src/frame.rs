@@ -57,13 +57,32 @@ const KINDS: [(Kind, &str, Option<u8>, Option<u8>); 20] = [
     (Kind::ProcessCreate, "PROC_CREATE", None, Some(20)),
 ];
 
+/// The kind of every number, up to major 3 and after it.
+static BY_NUMBER: [[Kind; 256]; 2] = {
+    let (mut tables, mut index) = ([[Kind::CloseLog; 256]; 2], 0);
+    while index < 256 {
+        tables[0][index] = Kind::Unknown(index as u8);
+        tables[1][index] = Kind::Unknown(index as u8);
+        index += 1;
+    }
+    index = 0;
+    while index < KINDS.len() {
+        let (kind, _, old, new) = KINDS[index];
+        if let Some(number) = old {
+            tables[0][number as usize] = kind;
+        }
+        if let Some(number) = new {
+            tables[1][number as usize] = kind;
+        }
+        index += 1;
+    }
+    tables
+};
+
 impl Kind {
     #[inline]
     fn from_number(number: u8, format: Format) -> Self {
-        KINDS
-            .iter()
-            .find(|&&(_, _, old, new)| Some(number) == if format.is_old() { old } else { new })
-            .map_or(Self::Unknown(number), |row| row.0)
+        BY_NUMBER[usize::from(!format.is_old())][usize::from(number)]
     }
 
     /// The type number in `format`, or `None` if that generation has no such record.

@@ -29,6 +29,8 @@ pub(crate) struct Filler<'a> {
     pub tail: Option<&'a [u8]>,
     /// PMCALLOCATEDYN as FreeBSD's header declares it, unlike what its kernel writes.
     pub omits_rate: bool,
+    /// The nanoseconds in an old header, which in a damaged log may amount to seconds.
+    pub nanoseconds: u32,
     /// Whether a decoded INITIALIZE had a 32-bit `time_t`.
     pub short_time: Option<bool>,
 }

@@ -27,6 +27,7 @@ use failure::{Doing, Result, Warnings, say};
 use pmc_view::printable;
 
 fn main() -> ExitCode {
+    pmc_image::survive_truncation();
     match cli::parse(std::env::args_os().skip(1)).and_then(run) {
         Err(failure) if !failure.is_closed_pipe => {
             say(&format!("ERROR: {}", failure.message));
@@ -60,9 +61,13 @@ fn answer(query: &Query) -> Result<String> {
             kernel()?.events()?.iter().map(|event| format!("\t{}\n", event.name)).collect()
         }
         Query::Describe(text) => {
-            let (events, text) = (kernel()?.events()?, text.to_lowercase());
-            let found = events.iter().filter(|event| event.name.to_lowercase().contains(&text));
-            found
+            let (mut events, wanted) = (kernel()?.events()?, text.to_lowercase());
+            events.retain(|event| event.name.to_lowercase().contains(&wanted));
+            if events.is_empty() {
+                say(&format!("WARNING: no event's name holds \"{text}\"; -L lists them"));
+            }
+            events
+                .iter()
                 .map(|event| format!("{}:\t{}\n", event.name, printable(&event.description)))
                 .collect()
         }

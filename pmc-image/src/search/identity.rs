@@ -15,6 +15,18 @@ pub enum Role {
     Anonymous(i32),
 }
 
+impl Role {
+    /// The path that logs give to [`Self::Anonymous`] code.
+    pub const ANONYMOUS_PATH: &[u8] = b"[anon]";
+
+    /// Whether Linux means memory without a file when it gives a mapping this path.
+    pub fn is_anonymous_path(path: &[u8]) -> bool {
+        let prefixes =
+            ["//anon", "[anon", "[heap", "[stack", "/dev/zero", "/anon_hugepage", "/SYSV"];
+        path.is_empty() || prefixes.iter().any(|prefix| path.starts_with(prefix.as_bytes()))
+    }
+}
+
 /// What a log says of an image.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]

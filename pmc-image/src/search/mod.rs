@@ -29,6 +29,8 @@ pub struct Search {
     pub kernel_dirs: Vec<PathBuf>,
     /// Folders that hold debug files, laid out like `/usr/lib/debug` or flat.
     pub debug_dirs: Vec<PathBuf>,
+    /// Source files whose path starts with the first are in the second.
+    pub source_map: Vec<(String, PathBuf)>,
     /// The archive that the log came in.
     pub archive: Option<Arc<Archive>>,
     /// The servers to ask last.
@@ -271,10 +273,9 @@ impl Search {
 
     /// The content of the source file that DWARF calls `path`.
     pub fn source_file(&self, path: &str) -> Option<impl AsRef<[u8]> + use<>> {
-        let archived = self.archive.as_ref().and_then(|archive| archive.source(path));
-        archived.or_else(|| {
-            let places = self.in_roots(&Identity::default(), path.as_bytes());
-            places.iter().find_map(|place| mapped::map_path(&place.resolve()).ok())
-        })
+        let open = |place: &Place| mapped::map_path(&place.resolve()).ok();
+        (self.mapped_source_places(path).iter().find_map(open))
+            .or_else(|| self.archive.as_ref()?.source(path))
+            .or_else(|| self.in_roots(&Identity::default(), path.as_bytes()).iter().find_map(open))
     }
 }

@@ -68,6 +68,13 @@ impl Search {
         places
     }
 
+    pub(super) fn mapped_source_places(&self, path: &str) -> Vec<Place> {
+        let place = |(from, to): &(String, PathBuf)| {
+            Some(in_folder(to, path.strip_prefix(from)?.as_bytes()))
+        };
+        self.source_map.iter().filter_map(place).collect()
+    }
+
     /// Where the image may be under its own name.
     fn by_name(&self, identity: &Identity) -> Vec<Place> {
         let name = identity.base_name();

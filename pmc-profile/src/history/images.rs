@@ -41,11 +41,10 @@ pub struct Images {
     pub mappings: u64,
     by_path: HashMap<Role, HashMap<Vec<u8>, ImageId>>,
     by_logged_id: HashMap<u32, ImageId>,
+    by_build: HashMap<Identity, ImageId>,
     /// The images that have gained names or bytes since [`Self::refresh`].
     stale: Vec<ImageId>,
 }
-
-pub const ANONYMOUS: &[u8] = b"[anon]";
 
 impl std::ops::Index<ImageId> for Images {
     type Output = LoggedImage;
@@ -71,6 +70,7 @@ impl Images {
             mappings: 0,
             by_path: HashMap::default(),
             by_logged_id: HashMap::default(),
+            by_build: HashMap::default(),
             stale: Vec::new(),
         }
     }
@@ -93,7 +93,9 @@ impl Images {
         self.by_logged_id.get(&id).copied()
     }
 
-    pub fn declare(&mut self, info: ImageInfo) {
+    /// The recorder declares a file anew for each way in which the kernel identifies it. With
+    /// `joins_builds`, those of one path and build are one image.
+    pub fn declare(&mut self, info: ImageInfo, joins_builds: bool) {
         let role = match info.kind {
             ImageKind::Kernel => Role::Kernel,
             ImageKind::Anonymous => Role::Anonymous(info.pid),
@@ -102,7 +104,10 @@ impl Images {
         let mut identity = self.identity(&info.path, role);
         (identity.build_id, identity.checksum) = (info.build_id, info.checksum);
         identity.origin_symbol = info.origin_symbol;
-        let id = self.add(identity, Some(info.id));
+        let build = (joins_builds && identity.is_verifiable()).then(|| identity.clone());
+        let known = build.as_ref().and_then(|build| self.by_build.get(build)).copied();
+        let id = known.unwrap_or_else(|| self.add(identity, Some(info.id)));
+        self.by_build.extend(build.map(|build| (build, id)));
         self.by_logged_id.insert(info.id, id);
     }
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-pub use images::{ANONYMOUS, ImageId, Images, LoggedImage};
+pub use images::{ImageId, Images, LoggedImage};
 use place::Placer;
 pub use place::{Assumptions, GUESSED_LENGTH, LARGE_PAGE};
 use pmc_image::Role;
@@ -145,10 +145,16 @@ impl History {
             }
             Body::ProcessCreate(ref process) => {
                 let mut state = self.living(process.pid, moment);
-                state.name = self.intern(process.name);
-                state.is_idle = process.name == b"idle" && process.flags & KERNEL_PROCESS != 0
+                let name = self.intern(process.name);
+                let is_idle = process.name == b"idle" && process.flags & KERNEL_PROCESS != 0
                     || process.pid == 0 && process.name.starts_with(b"swapper");
-                self.push(process.pid, moment, state, images);
+                // Most repeat what a fork or an exec has just told.
+                if (name, is_idle) != (state.name, state.is_idle)
+                    || self.latest(process.pid).has_exited
+                {
+                    (state.name, state.is_idle) = (name, is_idle);
+                    self.push(process.pid, moment, state, images);
+                }
             }
             Body::ThreadCreate(ref thread) => {
                 if thread.name.starts_with(b"idle: cpu") && !self.latest(thread.pid).is_idle {
@@ -192,7 +198,7 @@ impl History {
     fn push(&mut self, pid: i32, moment: Moment, mut state: State, images: &mut Images) {
         state.since = moment;
         if self.jit_pids.contains(&pid) {
-            state.jit = Some(images.by_path(ANONYMOUS, Role::Anonymous(pid)));
+            state.jit = Some(images.by_path(Role::ANONYMOUS_PATH, Role::Anonymous(pid)));
             self.versions += 1;
             state.version = self.versions;
         }

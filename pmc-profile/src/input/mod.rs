@@ -1,6 +1,7 @@
 //! Makes any input a file that can be read twice and at any position.
 
 pub mod scan;
+mod swallowed;
 mod walk;
 mod window;
 

@@ -90,6 +90,7 @@ pub fn scan(log: &LogFile, preamble: &Preamble) -> Result<Scan, Error> {
             whole.append(slice.scan);
             let refused = |cause| Error::new(log.name(), cause);
             limits::HISTORY_BYTES.check(whole.kept.len() as u64).map_err(refused)?;
+            limits::PROCESS_CHANGES.check(whole.kept_offsets.len() as u64).map_err(refused)?;
             if whole.next_log.is_some() {
                 return Ok(whole);
             }
@@ -169,7 +170,7 @@ impl Scan {
         match kind {
             Kind::Allocate | Kind::AllocateDynamic => samples.close_tallies(),
             // These may be as many as the samples, and the history has no use for them.
-            Kind::ContextSwitch | Kind::ProcessExit | Kind::Unknown(_) => return,
+            Kind::ContextSwitch | Kind::ProcessExit | Kind::ThreadExit | Kind::Unknown(_) => return,
             Kind::UserData if !raw.is_extension() || raw.is_sample_note() => return,
             _ => {}
         }
@@ -221,8 +222,9 @@ impl Scan {
             Warning::UnknownRecords(count + unknown.map(|more| more.0).sum::<u64>(), number)
         });
         let (listed, rest) = self.skipped.split_at(self.skipped.len().min(MAX_SKIP_WARNINGS));
+        let more = rest.iter().map(|gap| gap.end - gap.start).sum();
         (listed.iter().cloned().map(Warning::Skipped))
-            .chain(rest.first().map(|gap| Warning::BadRecords(rest.len() as u64, gap.start)))
+            .chain((more > 0).then_some(Warning::SkippedMore(rest.len() as u64, more)))
             .chain(self.cut_at.map(Warning::CutShort))
             .chain(unknown)
             .collect()

@@ -3,11 +3,12 @@
 use pmclog_format::{ErrorKind, Kind, Preamble};
 
 use super::scan::{Samples, Scan, Slice};
+use super::swallowed::swallowed;
 use crate::sample::Taken;
 
 /// So many records in a row make a place the start of a record.
 const RUN_LENGTH: usize = 3;
-/// A chain of 512 frames. A longer record may have swallowed others, even if it ends at a header.
+/// A chain of 512 frames. A longer record may have swallowed others, and damage with them.
 const LONGEST_USUAL: usize = 64 + 512 * 8;
 /// Enough of a joined log for its container and first record.
 const LOG_START_SIZE: usize = 8 << 10;
@@ -46,7 +47,10 @@ impl Walk<'_> {
                     }
                     // A record that ends in no header may have a wrong length, or have been cut.
                     let is_plausible = self.is_followed(end)? && end - at <= LONGEST_USUAL;
-                    let inside = if is_plausible { None } else { self.find_start(at + 1..end)? };
+                    let inside = match is_plausible {
+                        true => swallowed(&raw).map(|first| at + first),
+                        false => self.find_start(at + 1..end)?,
+                    };
                     if inside.is_none() {
                         match taken {
                             Some(taken) => samples.add(&raw, &taken),

@@ -5,7 +5,6 @@ mod print;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
-use std::path::PathBuf;
 
 use disassemble::{Instruction, disassemble};
 use pmc_image::{ElfAddress, Image, Search, SourceFrame, demangle};
@@ -18,11 +17,9 @@ use crate::{By, Error, Format, Style, top};
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// Source files whose path starts with the first are in the second.
-    pub source_map: Vec<(String, PathBuf)>,
     /// Write x86 instructions as Intel does, not as AT&T does.
     pub intel_syntax: bool,
-    /// Where else source files are.
+    /// Where source files are.
     pub searches: Vec<Search>,
 }
 

@@ -12,14 +12,8 @@ use crate::{Format, Style, table};
 const SHARES_WIDTH: usize = 16;
 
 fn source_lines(path: &str, options: &Options) -> Option<Vec<String>> {
-    let mapped = options.source_map.iter().find_map(|(from, to)| {
-        let file = to.join(path.strip_prefix(from)?.trim_start_matches('/'));
-        file.is_file().then(|| std::fs::read(file).ok())?
-    });
-    let text = mapped.or_else(|| {
-        options.searches.iter().find_map(|search| Some(search.source_file(path)?.as_ref().to_vec()))
-    })?;
-    Some(lossy(&text).lines().map(|line| line.trim().replace('\t', " ")).collect())
+    let text = options.searches.iter().find_map(|search| search.source_file(path))?;
+    Some(lossy(text.as_ref()).lines().map(|line| line.trim().replace('\t', " ")).collect())
 }
 
 /// Returns a warning if source files are missing.

@@ -169,6 +169,7 @@ function drawTables() {
   if (!table.some(({ id }) => id === state.chosen)) state.chosen = entries[0]?.id ?? null;
   fillTable("functions", entries, ["self", "total"], ["name", "image"]);
   $("more").textContent = entries.length > MAX_ROWS ? `${MAX_ROWS} of ${entries.length}; search for the rest` : "";
+  if (matches && !entries.length) $("more").textContent = "none matches the search";
   for (const button of document.querySelectorAll("[data-sort]")) {
     const direction = descending ? "descending" : "ascending";
     button.parentNode.ariaSort = button.dataset.sort === sort ? direction : null;

@@ -19,6 +19,7 @@ pub(super) fn describe(health: &Health<'_>) -> Value {
     }
     json!({
         "log": health.recording.log().name(),
+        "kind": if facts.is_from_perf { "perf.data" } else { "pmclog" },
         "version": format!("{:#010x}", facts.format.version.0),
         "byte_order": if facts.format.byte_order == ByteOrder::Little { "little" } else { "big" },
         "address_bits": 8 * facts.format.width.bytes(),

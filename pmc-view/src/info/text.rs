@@ -1,7 +1,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use pmc_image::Outcome;
-use pmc_profile::{Event, GUESSED_LENGTH, ImageUse, PageSizeSource};
+use pmc_profile::{Event, GUESSED_LENGTH, ImageUse, PageSizeSource, Warning};
 use pmclog_format::{ByteOrder, Mode, PmcFlags};
 
 use super::Health;
@@ -82,12 +82,15 @@ pub(super) fn describe(health: &Health<'_>, every_place: bool, style: &Style) ->
 
 fn origin(page: &mut Page, health: &Health<'_>) {
     let (facts, log) = (health.facts, health.recording.log());
-    page.add("Log", &format!("{}, {} bytes", log.name(), log.size()));
-    let format = facts.format;
-    let order = if format.byte_order == ByteOrder::Little { "little" } else { "big" };
-    let bits = 8 * format.width.bytes();
-    page.add("Version", &format!("hwpmc {}, {bits}-bit, {order}-endian", format.version));
-
+    if facts.is_from_perf {
+        page.add("Log", &format!("{}, a perf.data file", log.name()));
+    } else {
+        page.add("Log", &format!("{}, {} bytes of records", log.name(), log.size()));
+        let format = facts.format;
+        let order = if format.byte_order == ByteOrder::Little { "little" } else { "big" };
+        let bits = 8 * format.width.bytes();
+        page.add("Version", &format!("hwpmc {}, {bits}-bit, {order}-endian", format.version));
+    }
     let system = facts.container.as_ref().and_then(|container| container.system_info());
     let machine = match (&facts.capture, system) {
         (Some(c), _) => format!("{}: {} {} {}", c.host, c.system, c.release, c.machine)
@@ -205,6 +208,14 @@ fn shares(page: &mut Page, health: &Health<'_>, event: &Event) {
     let unplaced = unplaced.into_iter().map(|(path, reason)| format!("{path}: {reason}"));
     page.add_all("Unnamed", [share(health.unnamed) + &unmapped].into_iter().chain(unplaced));
 
+    stacks(page, health);
+}
+
+fn stacks(page: &mut Page, health: &Health<'_>) {
+    let share = |part| format!("{} ({part})", percent(part, health.samples));
+    if health.facts.warnings.contains(&Warning::StackCopies) {
+        return page.add("Stacks", "without user callers; see the warning above");
+    }
     let (depth, at_depth) = health.deepest;
     let is_linux = health.facts.capture.as_ref().is_some_and(|capture| capture.system == "Linux");
     let is_unwound = health.facts.capture.as_ref().is_some_and(|capture| capture.is_unwound);
@@ -260,7 +271,7 @@ fn image(page: &mut Page, used: &ImageUse, health: &Health<'_>, every_place: boo
             Outcome::Used if part == "image" => format!("using {place}"),
             Outcome::Used => format!("using {place} ({part})"),
             Outcome::Refused(reason) => format!("not using {place}: {reason}"),
-            _ if every_place || !is_optional && !is_found(part) => format!("not at {place}"),
+            _ if every_place || !is_optional && !is_found(part) => format!("not found: {place}"),
             _ => continue,
         });
     }

@@ -57,8 +57,5 @@ pub(super) fn findings(health: &Health<'_>) -> Vec<(String, Value)> {
             ));
         }
     }
-    // A FreeBSD log can know one file as two images.
-    let mut seen = std::collections::HashSet::new();
-    findings.retain(|finding| seen.insert(finding.1.to_string()));
     findings
 }

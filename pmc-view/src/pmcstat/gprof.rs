@@ -1,7 +1,7 @@
 //! `-g`: a BSD `gmon` file for each event and image, and the map of `-M`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use pmc_image::Machine;
@@ -146,15 +146,22 @@ impl Analysis<'_> {
             layout.put(field, 4, out)?;
         }
         let (most, mut has_overflowed) = (u64::MAX >> (64 - 8 * layout.counter_size), false);
-        let mut samples = gmon.samples.iter().peekable();
-        for index in 0..counters {
-            let is_here =
-                |(address, _): &(&u64, _)| (**address - low) / layout.bytes_per_counter == index;
-            let count: u64 =
-                std::iter::from_fn(|| samples.next_if(is_here)).map(|entry| entry.1).sum();
+        let mut hits = BTreeMap::<u64, u64>::new();
+        for (address, samples) in &gmon.samples {
+            *hits
+                .entry(((address - low) / layout.bytes_per_counter).min(counters.saturating_sub(1)))
+                .or_default() += samples;
+        }
+        let zeros = |count: u64, out: &mut dyn Write| {
+            io::copy(&mut io::repeat(0).take(count * layout.counter_size as u64), out)
+        };
+        let mut next = 0;
+        for (index, count) in hits.into_iter().filter(|hit| hit.0 < counters) {
+            zeros(index - std::mem::replace(&mut next, index + 1), out)?;
             has_overflowed |= count > most;
             layout.put(count.min(most), layout.counter_size, out)?;
         }
+        zeros(counters - next, out)?;
         for (&(caller, callee), &count) in &gmon.arcs {
             [caller, callee, count]
                 .iter()

@@ -77,3 +77,34 @@ fn an_image_whose_names_are_in_the_log_is_still_missed() {
     scratch().run(archive).warns("names from the log but no lines or code: /");
     scratch().run(&format!("{archive} --strict")).fails(1, "is missing");
 }
+
+#[test]
+fn sources_are_packed_from_where_a_map_says_and_from_nowhere_else() {
+    let pack = |compiled_in: &str| {
+        let mut app =
+            Fixture::of(&format!("-g -fdebug-prefix-map=$PWD={compiled_in}"), "void a(void) {}");
+        app.scratch.sh("mkdir -p tree/net; cp source.c tree/net");
+        app.samples(1, "a").view("archive --sources --source-map /src=tree -o a.tar.gz")
+    };
+    pack("/src/net").warns("1 source(s)");
+    pack("/src/..").warns("0 source(s)");
+}
+
+#[test]
+fn a_file_that_the_recorder_declared_twice_is_one_image() {
+    let log = "$REPO/tests/logs/pmcstat-rs/freebsd-12.1.pmclog";
+    let declared = scratch().sh(&format!(
+        "pmc-view dump {log} | grep -o 'kind=.image.*' | cut -d ' ' -f 3 | sort | uniq -d"
+    ));
+    assert_ne!(declared, "");
+    let info = scratch().run(&format!("pmc-view info {log} --format json")).json();
+    let mut paths = std::collections::BTreeSet::new();
+    assert!(
+        info["images"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|image| paths.insert(image["path"].to_string())),
+        "{info}"
+    );
+}

@@ -62,20 +62,19 @@ fn a_rebuild_is_compared_by_shares_and_noise_is_marked() {
 #[test]
 fn a_ratio_is_a_column_and_a_colour() {
     let mut fixture = Fixture::new();
-    fixture.samples(80, "main;a").samples(20, "main;b").log.event("instructions");
-    fixture.samples(20, "main;a").samples(80, "main;b");
+    fixture.samples(100, "main;a").samples(24, "main;b").log.event("instructions");
+    fixture.samples(25, "main;a").samples(99, "main;b");
     fixture
         .view("top --ratio cycles/instructions")
         .shows("is 1.00 overall")
-        .shows("80.0% 80 80.0% 4.00 app.so a")
-        .shows("0.250 app.so b");
-    assert_eq!(
-        fixture.view("top --ratio instructions/cycles --format json").json()["rows"][0]["ratio"],
-        4.0
-    );
+        .shows("80.6% 100 80.6% 4.00 app.so a")
+        .shows("~ 0.242 app.so b");
+    let rows = &fixture.view("top --ratio instructions/cycles --format json").json()["rows"];
+    assert_eq!(rows[0]["ratio"], 4.125);
+    assert_eq!([&rows[0]["rough"], &rows[1]["rough"]], [true, false]);
     fixture
         .view("flamegraph --ratio cycles/instructions")
-        .shows("<title>a (80.0%, cycles/instructions 4.00)</title>")
+        .shows("<title>a (80.6%, cycles/instructions 4.00)</title>")
         .shows("rgb(245,70,60)");
     fixture.view("top --ratio cycles/misses").fails(1, "the events are: cycles, instructions");
 }
@@ -99,4 +98,26 @@ fn the_public_pairs_show_their_change() {
         first("text/fbsd16-amd-norss.graph text/fbsd16-amd-rss.graph"),
         json!(["toeplitz_hash", false])
     );
+}
+
+#[test]
+fn inlined_frames_that_only_one_side_can_have_are_no_change() {
+    let source = "static inline __attribute__((always_inline)) void b(void) { __asm__(\".fill 64, 1, 0\"); } void a(void) { b(); }";
+    let mut app = Fixture::of("-g", source);
+    app.log.samples(50, &[crate::BIAS + app.library.start("a") + 32]);
+    app.view("folded").shows("a;b 50");
+    app.scratch.sh("cp -R root bare; strip -g bare/lib/app.so");
+    let outcome = app
+        .view("diff --before-sysroot bare --format json log")
+        .warns("only one side has DWARF for app.so");
+    let rows = outcome.json()["rows"].take();
+    assert_eq!((rows.as_array().unwrap().len(), &rows[0]["change"]), (1, &0.0.into()));
+}
+
+#[test]
+fn a_ratio_that_rests_on_few_samples_is_marked() {
+    let mut app = Fixture::new();
+    app.samples(60, "a").samples(40, "b").log.event("instructions");
+    let top = app.samples(30, "a").samples(2, "b").view("top --ratio cycles/instructions");
+    top.shows("60.0% 2.00 app.so a").shows("40.0% ~ 20.0 app.so b");
 }

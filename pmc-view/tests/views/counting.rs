@@ -215,7 +215,7 @@ fn a_missing_image_keeps_its_samples() {
         .save(&scratch);
     assert_eq!(folded(&scratch), counts([("gone.so+0xa00;gone.so+0x120", 4)]));
     let info = scratch.run("mkdir root; pmc-view info log --sysroot root");
-    info.shows("4 missing* /lib/gone.so not at root/lib/gone.so give the build that ran with --sysroot DIR");
+    info.shows("4 missing* /lib/gone.so not found: root/lib/gone.so give the build that ran with --sysroot DIR");
     scratch.run("pmc-view top log --sysroot root --strict").fails(1, "/lib/gone.so is missing");
 }
 

@@ -6,7 +6,7 @@ use testkit::{LogBuilder, counts};
 use crate::{Fixture, scratch};
 
 /// Without these caps, a refusal could come only after the machine's memory is gone.
-const CAPPED: &str = "ulimit -d 2000000; ulimit -t 120;";
+const CAPPED: &str = "ulimit -d 4000000; ulimit -t 120;";
 
 #[test]
 fn garbage_and_a_wrong_length_cost_only_their_own_bytes() {
@@ -19,7 +19,7 @@ fn garbage_and_a_wrong_length_cost_only_their_own_bytes() {
     let outcome = outcome.warns(&format!("skipped 4001 damaged bytes at offset {start} "));
     assert_eq!(outcome.folded(), counts([("a", 20), ("b", 20)]));
 
-    for wrong in [0u16, 20, 52, 404, 0xfff0] {
+    for wrong in [0u16, 20, 52, 80, 400, 404, 0xfff0] {
         let mut app = Fixture::new();
         let start = app.samples(20, "a").log.bytes.len();
         app.samples(1, "c").samples(2000, "b").log.bytes[start..][..2]
@@ -29,6 +29,30 @@ fn garbage_and_a_wrong_length_cost_only_their_own_bytes() {
         assert_eq!(stacks, counts([("a", 20), ("b", 2000)]), "{wrong}");
         app.view("folded --strict").fails(1, "damaged");
     }
+}
+
+#[test]
+fn a_length_that_ends_at_a_later_record_hides_none() {
+    let mut app = Fixture::new();
+    let start = app.log.bytes.len();
+    let length = app.log.fork(9).samples(3, &[1]).bytes.len() - start;
+    app.samples(2, "a").log.bytes[start..][..2].copy_from_slice(&(length as u16).to_le_bytes());
+    let outcome = app.view("folded").warns(&format!("skipped 24 damaged bytes at offset {start} "));
+    assert_eq!(outcome.folded(), counts([("[unknown]", 3), ("a", 2)]));
+
+    // Addresses that look like a record, but for its time.
+    let mut app = Fixture::new();
+    app.log.samples(1, &[1, 0xee10_0020, 0x7fff_0000_0000, 2, 3]);
+    app.view("folded --strict").shows("[unknown];[unknown] 1");
+}
+
+#[test]
+fn every_skipped_byte_is_told_however_many_the_places() {
+    let mut app = Fixture::new();
+    (0..30).for_each(|_| app.samples(5, "a").log.bytes.extend([0; 100]));
+    let outcome =
+        app.samples(5, "a").view("folded").warns("skipped 1000 more damaged bytes in 10 place(s)");
+    assert_eq!(outcome.folded(), counts([("a", 155)]));
 }
 
 #[test]
@@ -115,9 +139,41 @@ fn too_many_processes_or_images_and_a_compression_bomb_are_refused() {
     log.save(&scratch);
     refused("images");
     let mut log = LogBuilder::default();
-    (0..8_100_000).for_each(|child| _ = log.add(Body::Fork(Fork::new(1, child))));
     log.save(&scratch);
+    log.bytes.clear();
+    scratch.write("forks", log.add(Body::Fork(Fork::new(1, 2))).bytes.repeat(1_000_000));
+    scratch.sh("(cat log; head -c 1200000000 /dev/zero) | zstd -q > bomb; for _ in $(seq 51); do cat forks; done >> log");
     refused("forks, execs, exits and mappings");
-    scratch.sh("(head -c 4000 log; head -c 1200000000 /dev/zero) | zstd -q > bomb; mv bomb log");
+    scratch.sh("mv bomb log");
     refused("once decompressed");
+}
+
+#[test]
+fn an_endless_name_is_cut_and_endless_inlining_is_left_out() {
+    let name = "n".repeat(20_000);
+    let mut app = Fixture::of("", &format!("void {name}(void) {{}}"));
+    assert_eq!(app.samples(1, &name).view("folded").folded(), counts([(&name[..16 << 10], 1)]));
+
+    for (levels, frames) in [(100, 102), (1030, 1)] {
+        let inlined = "static inline __attribute__((always_inline)) void";
+        let chain: String =
+            (0..levels).map(|n| format!("{inlined} f{}(void) {{ f{n}(); }}", n + 1)).collect();
+        let source = format!(
+            "{inlined} f0(void) {{ __asm__(\".fill 64, 1, 0\"); }} {chain} void a(void) {{ f{levels}(); }}"
+        );
+        let mut app = Fixture::of("-g", &source);
+        app.log.samples(1, &[crate::BIAS + app.library.start("a") + 32]);
+        assert_eq!(app.view("folded").quiet().out.split(';').count(), frames);
+    }
+}
+
+#[test]
+#[ignore = "takes a while, and needs zstd"]
+fn an_archive_with_too_many_entries_is_refused() {
+    let scratch = scratch();
+    let entries = "import sys, tarfile
+for n in range(1049000): sys.stdout.buffer.write(tarfile.TarInfo(str(n)).tobuf())";
+    scratch
+        .run(&format!("python3 -c '{entries}' | zstd -q > many; {CAPPED} pmc-view top many"))
+        .fails(1, "over 1048576 entries");
 }

@@ -126,3 +126,21 @@ fn paths_that_are_no_files_neither_hang_nor_escape() {
     let stacks = app.view("folded").folded();
     assert!(stacks.len() == 4 && stacks.keys().all(|frame| frame.contains("+0x")), "{stacks:?}");
 }
+
+#[test]
+fn a_view_s_help_has_only_the_shared_options_that_it_takes() {
+    let scratch = scratch();
+    for view in ["info", "dump", "top", "summary", "folded", "timeline", "html", "filter"] {
+        let help = scratch.sh(&format!("pmc-view {view} --help"));
+        for (option, word) in [
+            ("--format json", "json"),
+            ("--format csv", "csv"),
+            ("--weight period", "--weight"),
+            ("--group-by cpu", "--group-by"),
+        ] {
+            let is_taken =
+                scratch.run(&format!("pmc-view {view} absent {option}")).status == Some(1);
+            assert_eq!(help.contains(word), is_taken, "{view} {option}");
+        }
+    }
+}

@@ -202,6 +202,8 @@ pub enum LossCause {
     RingFull = 2,
     /// Samples were dropped while they waited for their user stack.
     UserStackLate = 3,
+    /// Linux counted samples as lost while its buffer had room.
+    Discarded = 4,
     /// Records were dropped for a reason that this version does not know.
     Other = 255,
 }
@@ -211,6 +213,7 @@ as_number!(LossCause, |cause| cause as u64, |number| match number {
     1 => LossCause::Throttled,
     2 => LossCause::RingFull,
     3 => LossCause::UserStackLate,
+    4 => LossCause::Discarded,
     _ => LossCause::Other,
 });
 

@@ -1,5 +1,7 @@
 //! The combinations of flags that pmcstat refuses.
 
+use std::path::Path;
+
 use super::Options;
 use crate::failure::{Result, Status};
 
@@ -73,6 +75,23 @@ pub fn check(options: &mut Options, flags: &str) -> Result<()> {
         && !cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))
     {
         return refuse("--unwind dwarf and --tls need Linux on amd64 or arm64; elsewhere use frame pointers, and pmc-labels with --labels".into());
+    }
+    if [options.log_to.as_deref(), options.print_to.as_deref().map(Path::as_os_str)]
+        == [Some("-".as_ref()); 2]
+    {
+        return refuse("-O and -o cannot both be standard output".into());
+    }
+    let analyses = &options.analyses;
+    // The kernel's folder may lie inside the root.
+    let folder = analyses
+        .root
+        .as_ref()
+        .map(|root| ('r', root))
+        .or(analyses.kernel_dir.as_ref().map(|kernel| ('k', kernel)));
+    if let Some((flag, folder)) =
+        folder.filter(|(_, path)| !path.as_os_str().is_empty() && !path.exists())
+    {
+        options.warnings.push(format!("-{flag} {}: no such folder", folder.display()));
     }
     if options.json {
         return refuse("JSON is for --stat; `pmc-view dump --format json` gives a log's".into());

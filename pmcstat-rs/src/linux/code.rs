@@ -12,17 +12,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use kmod_shim::os;
 use kmod_shim::perf_event::{FileId, Mmap};
-use pmc_image::{ElfAddress, ElfFile, FileOffset, FunctionTable};
+use pmc_image::{ElfAddress, ElfFile, FileOffset, FunctionTable, Role};
 use pmclog_format::extension::{ImageInfo, ImageKind};
 use pmclog_format::{Body, MapIn};
 
 use super::procfs;
 use crate::log::{Extent, Files, Journal, Lookup, NameSource, Opened, Proof};
 
-const ANONYMOUS: &[u8] = b"[anon]";
 const VDSO: &[u8] = b"[vdso]";
-const ANONYMOUS_PREFIXES: [&[u8]; 7] =
-    [b"//anon", b"[anon", b"[heap", b"[stack", b"/dev/zero", b"/anon_hugepage", b"/SYSV"];
 /// Keeps a record with a path within what FreeBSD's reader takes.
 const MAX_PATH: usize = 980;
 const MAX_PERF_MAP: u64 = 1 << 30;
@@ -69,10 +66,8 @@ impl UserCode {
     /// Logs the image of `mapping` if it is new.
     pub fn image(&mut self, time: u64, mapping: &Mmap<'_>, journal: &mut Journal) -> Mapped {
         let &Mmap { pid, start, length, file_offset, path, .. } = mapping;
-        let is_anonymous =
-            path.is_empty() || ANONYMOUS_PREFIXES.iter().any(|prefix| path.starts_with(prefix));
         let opened = match path {
-            _ if is_anonymous => None,
+            _ if Role::is_anonymous_path(path) => None,
             VDSO => Some(self.vdso(time, mapping, journal)),
             // Memory files hold whole libraries, and JIT code too.
             _ => Some(self.file(time, mapping, journal))
@@ -81,12 +76,19 @@ impl UserCode {
         let Some(Opened { id, path, file, .. }) = opened else {
             let id = *self.anonymous.entry(pid).or_insert_with(|| {
                 let mut info = ImageInfo::default();
-                (info.kind, info.path, info.pid) = (ImageKind::Anonymous, ANONYMOUS.into(), pid);
+                (info.kind, info.path, info.pid) =
+                    (ImageKind::Anonymous, Role::ANONYMOUS_PATH.into(), pid);
                 journal.image(time, info, PerfMap::new(pid).map(|map| Box::new(map) as _))
             });
             let extent =
                 Extent { start, length, file_offset: 0, elf_address: Some(ElfAddress(start)) };
-            return Mapped { id, path: ANONYMOUS.into(), file: None, extent, is_anonymous: true };
+            return Mapped {
+                id,
+                path: Role::ANONYMOUS_PATH.into(),
+                file: None,
+                extent,
+                is_anonymous: true,
+            };
         };
         let file_offset = if *path == *VDSO { 0 } else { file_offset };
         let elf_address =

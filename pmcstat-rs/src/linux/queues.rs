@@ -18,6 +18,7 @@ const BUDGET: u64 = 128 << 20;
 const FOR_STACKS: u64 = 8;
 /// Below this a ring overflows at ordinary rates.
 const SMALL: u64 = 64 << 10;
+const LONGEST_RECORD: usize = 64 << 10;
 
 /// Each CPU has one ring for each, so that samples cannot crowd out the mappings that name them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +33,9 @@ struct Queue {
     ring: Ring,
     bytes: Vec<u8>,
     taken: usize,
+    /// The bytes that fit in the ring, and those that it held when it last had any.
+    size: usize,
+    last_fill: usize,
 }
 
 #[derive(Default)]
@@ -81,7 +85,15 @@ impl Queues {
         let lanes = [Lane::Tasks, Lane::Samples].into_iter().zip(sizes);
         let queues = lanes.flat_map(|(lane, size)| {
             cpus.iter().map(move |&cpu| {
-                Ok(Queue { cpu, lane, ring: Ring::new(cpu, size)?, bytes: Vec::new(), taken: 0 })
+                Ok(Queue {
+                    cpu,
+                    lane,
+                    ring: Ring::new(cpu, size)?,
+                    bytes: Vec::new(),
+                    taken: 0,
+                    size,
+                    last_fill: 0,
+                })
             })
         });
         queues.collect::<io::Result<_>>().map(Self)
@@ -90,6 +102,11 @@ impl Queues {
     pub fn connect(&self, counter: &Counter, cpu: Option<u32>, lane: Lane) -> io::Result<()> {
         let queue = self.0.iter().find(|queue| (Some(queue.cpu), queue.lane) == (cpu, lane));
         counter.write_to(&queue.ok_or(io::ErrorKind::NotFound)?.ring)
+    }
+
+    /// Whether a ring may have turned records away since the last one that it took.
+    pub fn may_have_overflowed(&self) -> bool {
+        self.0.iter().any(|queue| queue.last_fill + LONGEST_RECORD > queue.size)
     }
 
     pub fn wait(&self, timeout: Duration) {
@@ -102,7 +119,11 @@ impl Queues {
         let mut heads = BinaryHeap::new();
         for (index, queue) in self.0.iter_mut().enumerate() {
             queue.bytes.drain(..std::mem::take(&mut queue.taken));
+            let waiting = queue.bytes.len();
             queue.ring.drain(&mut queue.bytes);
+            if queue.bytes.len() > waiting {
+                queue.last_fill = queue.bytes.len() - waiting;
+            }
             heads.extend(
                 Record::peek(&queue.bytes).map(|(length, time)| Reverse((time, index, length))),
             );

@@ -34,6 +34,11 @@ pub fn is_address(name: &OsStr) -> Option<&str> {
         .filter(has_port)
 }
 
+/// Whether the log of this name is compressed as it is written.
+pub fn is_compressed(name: &OsStr) -> bool {
+    Path::new(name).extension().is_some_and(|suffix| suffix == "zst")
+}
+
 impl Destination {
     pub fn open(name: &OsStr) -> Result<Self> {
         let path = Path::new(name);
@@ -54,8 +59,7 @@ impl Destination {
         let file = file.doing(format_args!("open {} for writing", path.display()))?;
         let must_truncate =
             file.metadata().is_ok_and(|metadata| metadata.is_file()) && !path.starts_with("/dev");
-        let is_compressed = path.extension().is_some_and(|suffix| suffix == "zst");
-        Ok(Self { file, is_compressed, must_truncate, created })
+        Ok(Self { file, is_compressed: is_compressed(name), must_truncate, created })
     }
 }
 

@@ -139,7 +139,7 @@ impl Files {
             let mut image = Image::new(Identity::new(&info.path, role), self.search.clone());
             image.set_file(file.clone(), "the process");
             let bytes = version.is_none().then(|| file.bytes().to_vec());
-            Box::new(FileNames { image, version: version.clone(), is_loaded: false, bytes }) as _
+            Box::new(FileNames { image, version: version.clone(), is_usable: None, bytes }) as _
         });
         let path = info.path.as_slice().into();
         Opened { id: journal.image(time, info, names), path, file: file.map(Arc::new), version }
@@ -167,20 +167,24 @@ fn open_if_proven(route: &Path, proof: &Proof) -> Option<(ElfFile, Metadata)> {
 struct FileNames {
     image: Image,
     version: Option<Arc<Version>>,
-    is_loaded: bool,
+    /// Settled when the first name is needed.
+    is_usable: Option<bool>,
     bytes: Option<Vec<u8>>,
 }
 
 impl NameSource for FileNames {
     fn open(&mut self, _: bool) -> Option<Lookup<'_>> {
-        if !self.is_loaded {
-            if self.version.as_ref().is_some_and(|version| version.is_overwritten()) {
-                return Some(Box::new(|_| None));
+        let is_overwritten =
+            || self.version.as_ref().is_some_and(|version| version.is_overwritten());
+        let is_usable = *self.is_usable.get_or_insert_with(|| {
+            // What was read while the file changed may be of either build.
+            !is_overwritten() && {
+                self.image.load_functions();
+                !is_overwritten()
             }
-            self.image.load_functions();
-            self.is_loaded = true;
-        }
-        Some(Box::new(|address| self.image.function_at(address).0))
+        });
+        let image = is_usable.then_some(&self.image);
+        Some(Box::new(move |address| image?.function_at(address).0))
     }
 
     fn take_bytes(&mut self) -> Option<Vec<u8>> {

@@ -10,7 +10,7 @@ mod symbols;
 use std::io;
 use std::time::{Duration, Instant};
 
-pub use destination::{Destination, is_address};
+pub use destination::{Destination, is_address, is_compressed};
 pub use files::{Files, Opened, Proof};
 use labels::Labeller;
 pub use labels::Labels;

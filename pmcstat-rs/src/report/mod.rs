@@ -8,7 +8,8 @@ pub mod top;
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 use std::sync::Arc;
 
 use pmclog_format::{Format, Records};
@@ -27,15 +28,15 @@ pub struct Printer {
 impl Printer {
     pub fn open(options: &Options) -> Result<Self> {
         let logs_to_stdout = options.log_to.as_ref().is_some_and(|name| name == "-");
+        let is_stdout = match &options.print_to {
+            Some(path) => path == Path::new("-"),
+            None => options.log_from.is_some() || options.analyses.top && !logs_to_stdout,
+        };
+        let copy = |stream: BorrowedFd<'_>| stream.try_clone_to_owned().map(File::from);
         let (name, file) = match &options.print_to {
+            _ if is_stdout => ("standard output".into(), copy(io::stdout().as_fd())),
             Some(path) => (path.display().to_string(), File::create(path)),
-            None if options.log_from.is_some() || options.analyses.top && !logs_to_stdout => (
-                "standard output".into(),
-                io::stdout().as_fd().try_clone_to_owned().map(File::from),
-            ),
-            None => {
-                ("standard error".into(), io::stderr().as_fd().try_clone_to_owned().map(File::from))
-            }
+            None => ("standard error".into(), copy(io::stderr().as_fd())),
         };
         Ok(Self { file: file.doing(format_args!("open {name} for writing"))?.into(), name })
     }

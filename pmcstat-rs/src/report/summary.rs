@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::cli::Options;
 use crate::failure::say;
-use crate::log::Summary;
+use crate::log::{Summary, is_compressed};
 
 pub fn print(summary: &Summary, options: &Options, elapsed: Duration) {
     pmc_view::advice::losses(&summary.facts)
@@ -23,8 +23,7 @@ pub fn print(summary: &Summary, options: &Options, elapsed: Duration) {
         0 => String::new(),
         count => format!("; -U before the event adds user callers to the {count} in the kernel"),
     };
-    let before =
-        if name.as_encoded_bytes().ends_with(b".zst") { " before compression" } else { "" };
+    let before = if is_compressed(name) { " before compression" } else { "" };
     let (seconds, lost) = (elapsed.as_secs_f64(), summary.facts.lost());
     say(&format!(
         "wrote {}: {samples} in {seconds:.2} s, {lost} lost, {size}{before}{hint}",

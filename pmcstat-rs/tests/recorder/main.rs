@@ -4,6 +4,7 @@
 
 mod arm64;
 mod counting;
+mod docs;
 mod install;
 mod labels;
 mod manuals;

@@ -138,10 +138,32 @@ fn losses_are_counted_stored_and_shown() {
     let info = view(&scratch, "info");
     let lost = info["lost"].as_u64().unwrap();
     assert!(lost > 1000, "{info}");
+    let to_buffer = &info["losses"]["buffer_full"];
     outcome.warns(&format!("{lost} lost")).warns("raise --buffer-size");
-    let stored = records(&scratch).into_iter().filter(|record| record["cause"] == "buffer_full");
+    let stored = records(&scratch)
+        .into_iter()
+        .filter(|record| record["kind"] == "loss" && record["cause"] != "throttled");
     assert_eq!(stored.map(|record| record["count"].as_u64().unwrap()).sum::<u64>(), lost);
-    scratch.run("pmc-view top log").warns(&format!("{lost} records lost"));
+    scratch.run("pmc-view top log").warns(&format!("{to_buffer} records lost"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_stored_and_the_lost_samples_add_up_to_the_events() {
+    let scratch = with_programs("storm");
+    let counts = scratch.sh(
+        "pmcstat-rs -q --buffer-size 4k -n 10 -P page-faults -C -p page-faults -o - -O log ./storm faults 1 &
+         sleep 0.4; kill -STOP $!; sleep 0.3; kill -CONT $!; wait $!",
+    );
+    let faults: u64 = counts.split_whitespace().last().unwrap().parse().unwrap();
+    let info = view(&scratch, "info");
+    let [stored, lost] = ["samples", "lost"].map(|key| info[key].as_u64().unwrap());
+    // Each CPU may end with an unfinished period.
+    let cpus = std::thread::available_parallelism().unwrap().get() as u64;
+    assert!(
+        lost > 100 && (stored + lost).abs_diff(faults / 10) <= cpus,
+        "{stored} + {lost} of {faults}"
+    );
 }
 
 #[test]

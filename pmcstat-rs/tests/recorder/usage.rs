@@ -10,7 +10,7 @@ fn what_pmcstat_refuses_has_status_64() {
         -C -S a; -W -P a x; -n 9 -s a; -N -R a; -U -s a; -c 0 -p a x; -g -s a; -T -p a x; \
         -O a -s b; -s a -S b; -D . -R a; -e -R a; -M a -S b; -D absent -g -R a; -s a,nonsense; \
         --stat; --freq 1 -s a; --labels -s a; --tls x:0 -S a; --unwind x -S a; \
-        --stack-size 8k -S a; -q";
+        --stack-size 8k -S a; -O - -o - -S a; -q";
     for line in lines.split("; ") {
         scratch().run(&format!("pmcstat-rs {line}")).fails(64, "pmcstat-rs: ERROR: ");
     }
@@ -33,5 +33,17 @@ fn events_are_listed_described_and_suggested() {
     let scratch = scratch();
     assert!(scratch.sh("pmcstat-rs -L").starts_with("\tcycles\n\tinstructions\n"));
     assert_eq!(scratch.sh("pmcstat-rs -u MINOR"), "minor-faults:\tPage faults without input\n");
+    scratch.run("pmcstat-rs -u nothing").warns("no event's name holds");
     scratch.run("pmcstat-rs -p instrutcions true").fails(71, "did you mean instructions");
+}
+
+#[test]
+fn a_missing_folder_is_named_and_a_dash_is_standard_output() {
+    let scratch = scratch();
+    let replay = "pmcstat-rs -R $REPO/tests/logs/freebsd-12.1/split.pmclog";
+    scratch
+        .run(&format!("{replay} -r gone -G - -o -"))
+        .warns("-r gone: no such folder")
+        .shows("2709 samples");
+    assert_eq!(scratch.sh("ls"), "");
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use foldhash::{HashMap, HashSet};
-use pmc_image::{ElfAddress, KernelSymbols, Search};
+use pmc_image::{ElfAddress, KernelSymbols, Role, Search};
 use pmclog_format::extension::*;
 use pmclog_format::{
     Allocate, Body, ByteOrder, CallChain, CpuType, EventCode, Exec, ExecAddresses, Fork, Format,
@@ -244,12 +244,9 @@ impl Converter<'_> {
                 .replace('-', "_");
             (info.path, info.build_id, module) =
                 (format!("[{name}]").into(), Vec::new(), Some(name.into()));
-        } else if ["//anon", "[anon", "[heap", "[stack"]
-            .iter()
-            .any(|name| path.starts_with(name.as_bytes()))
-        {
+        } else if Role::is_anonymous_path(path) {
             (info.kind, info.path, info.pid) =
-                (ImageKind::Anonymous, b"[anon]".into(), mapping.pid);
+                (ImageKind::Anonymous, Role::ANONYMOUS_PATH.into(), mapping.pid);
             mapping.elf_address = Some(mapping.start);
         }
         let (next, key) =

@@ -38,7 +38,7 @@ pub fn open(file: &LogFile, options: &Options) -> Result<Recording, Error> {
     let log = LogFile::from_file(file.name(), log, &options.progress)?;
     let (mut recording, _) = Recording::open_first(log, options)?;
     let facts = &mut recording.context.facts;
-    facts.lacks_cpus = lacks_cpus;
+    (facts.is_from_perf, facts.lacks_cpus) = (true, lacks_cpus);
     facts.warnings.extend(file.warning.clone().into_iter().chain(warnings));
     recording.trace = trace;
     Ok(recording)

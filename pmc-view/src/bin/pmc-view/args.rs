@@ -1,11 +1,11 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use pmc_view::{By, Format};
 
-use crate::options::{Choice, Files, Output, Weight};
+use crate::options::{Choice, Files, Output};
 use crate::values;
 
 /// Call graphs, tables and flame graphs from hwpmc logs, on any machine.
@@ -15,19 +15,6 @@ use crate::values;
 pub struct Command {
     #[command(subcommand)]
     pub view: View,
-}
-
-impl Command {
-    pub fn parse_view() -> View {
-        let mut view = Self::parse().view;
-        // clap allows no option between a list of arguments and one that follows it.
-        if let View::OfSamples(view) = &mut view
-            && let SampleView::Annotate { common, function, .. } = &mut **view
-        {
-            *function = common.logs.pop().unwrap_or_default().to_string_lossy().into();
-        }
-        view
-    }
 }
 
 #[derive(Debug, Subcommand)]
@@ -239,9 +226,6 @@ pub struct Pruning {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Annotation")]
 pub struct Listing {
-    /// Source files whose path starts with FROM are in the folder TO; repeatable
-    #[arg(long, value_name = "FROM=TO", value_parser = values::pair)]
-    pub source_map: Vec<(String, String)>,
     /// The syntax of x86 instructions
     #[arg(long, default_value = "att", value_parser = ["att", "intel"])]
     pub syntax: String,
@@ -390,66 +374,6 @@ impl SampleView {
             _ => false,
         }
     }
-
-    /// Says why the options make no sense together.
-    fn check(&self) -> Result<(), &'static str> {
-        use SampleView::*;
-        let Common { logs, output, choice, .. } = self.common();
-        let has_format = match self {
-            Callgraph { .. }
-            | Top { .. }
-            | Summary { .. }
-            | Annotate { .. }
-            | Timeline { .. }
-            | Ibs { .. } => true,
-            Diff(diff) => !diff.is_picture(),
-            Info { .. } | Dump(_) => output.format == Format::Json,
-            _ => false,
-        };
-        let can_weigh = match self {
-            Export { to, .. } => matches!(to, Target::Speedscope | Target::Callgrind),
-            _ => matches!(
-                self,
-                Callgraph { .. }
-                    | Top { .. }
-                    | Folded(_)
-                    | Flamegraph { .. }
-                    | Annotate { .. }
-                    | Diff(_)
-                    | Browse { .. }
-            ),
-        };
-        let has_roots =
-            !matches!(self, Info { .. } | Dump(_) | Filter(_) | Summary { .. } | Ibs { .. })
-                && !matches!(self, Export { to: Target::Firefox | Target::Parquet, .. });
-        let faults = [
-            (logs.is_empty(), "give a log, and then a function as `top` names it"),
-            (output.format != Format::Text && !has_format, "this view does not have that --format"),
-            (
-                choice.event.len() > 1 && !self.takes_all_events(),
-                "this view shows one event, so give one --event",
-            ),
-            (
-                choice.weight == Weight::Period && !can_weigh,
-                "this view does not have --weight period",
-            ),
-            (
-                !choice.group_by.is_empty() && !has_roots,
-                "this view has no root frames, and so no --group-by",
-            ),
-            (
-                choice.invert && !choice.needs_records() && choice.label.is_empty(),
-                "--invert needs --pid, --tid, --comm, --cpu, --time or --label",
-            ),
-            (
-                matches!(self, Diff(diff) if !diff.is_picture() && diff.pruning.depth.is_some()),
-                "--depth is for the picture of --flamegraph",
-            ),
-            (matches!(self, Timeline { step: Some(0.0), .. }), "--step must be more than 0"),
-            (matches!(self, Diff(_)) && logs.len() != 2, "diff takes two inputs: BEFORE and AFTER"),
-        ];
-        faults.iter().find(|fault| fault.0).map_or(Ok(()), |fault| Err(fault.1))
-    }
 }
 
 impl View {
@@ -463,17 +387,9 @@ impl View {
         }
     }
 
-    /// Says why the options make no sense together.
-    pub fn check(&self) -> Result<(), &'static str> {
-        match self {
-            Self::OfSamples(view) => view.check(),
-            Self::Archive(Archive { output, .. }) | Self::Trace(Trace { output, .. })
-                if output.format != Format::Text =>
-            {
-                Err("this view does not have that --format")
-            }
-            _ => Ok(()),
-        }
+    /// The file that its result goes to, unless that is standard output.
+    pub fn output_path(&self) -> Option<&Path> {
+        self.output()?.output.as_deref().filter(|path| path.as_os_str() != "-")
     }
 
     /// Whether its result holds a log's records, which have kernel addresses and labels.

@@ -39,7 +39,7 @@ pub fn write_archive(arguments: &Archive, sink: &mut Sink<'_>) -> Result<(), Fai
         report(
             "warning",
             &format!(
-                "{count} source file(s) not found, such as {first}; put them under a --sysroot"
+                "{count} source file(s) not found, such as {first}; --source-map FROM=TO says where they are"
             ),
         );
     }

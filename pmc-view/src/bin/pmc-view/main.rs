@@ -1,20 +1,21 @@
 //! The `pmc-view` program: parses the command line, runs one view and prints its messages.
 
 mod args;
+mod compare;
 mod console;
 mod files;
 mod options;
 mod session;
 mod trace;
 mod unmatched;
+mod usage;
 mod values;
 mod views;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 
-use args::{Command, View};
-use clap::CommandFactory;
+use args::View;
 use console::report;
 use pmc_view::{OutputFile, Style};
 
@@ -40,21 +41,9 @@ struct Sink<'a> {
 }
 
 fn main() -> ExitCode {
-    let view = Command::parse_view();
-    let path = view
-        .output()
-        .and_then(|output| output.output.as_deref())
-        .filter(|path| path.as_os_str() != "-");
-    let would_garble = view.is_binary() && path.is_none() && io::stdout().is_terminal();
-    if let Some(reason) =
-        view.check().err().or(would_garble.then_some("the result is no text; give -o FILE"))
-    {
-        let name = std::env::args_os().nth(1).unwrap_or_default();
-        let mut whole = Command::command();
-        whole.build();
-        let mut command = whole.find_subcommand(name).unwrap_or(&whole).clone();
-        command.error(clap::error::ErrorKind::ArgumentConflict, reason).exit();
-    }
+    pmc_image::survive_truncation();
+    let view = usage::parse();
+    let path = view.output_path();
     console::show_progress(true);
     let outcome = run(&view, path);
     console::show_progress(false);
@@ -97,7 +86,7 @@ fn run(view: &View, path: Option<&std::path::Path>) -> Result<(), Failure> {
         View::Trace(arguments) => trace::write(arguments, &mut sink)?,
         View::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(*shell, &mut Command::command(), "pmc-view", &mut script);
+            clap_complete::generate(*shell, &mut usage::command(), "pmc-view", &mut script);
             sink.out.write_all(&script)?;
         }
     }

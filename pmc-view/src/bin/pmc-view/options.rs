@@ -47,6 +47,9 @@ pub struct Files {
     /// A folder of debug files; repeatable
     #[arg(long, value_name = "DIR")]
     pub debug_dir: Vec<PathBuf>,
+    /// Source files whose path starts with FROM are in the folder TO; repeatable
+    #[arg(long, value_name = "FROM=TO", value_parser = values::pair)]
+    pub source_map: Vec<(String, String)>,
     /// The recording machine's page size, if the log lacks it
     #[arg(long, value_name = "BYTES", value_parser = values::page_size)]
     pub page_size: Option<PageSize>,
@@ -178,6 +181,8 @@ impl Files {
         search.sysroots =
             self.sysroot.iter().filter(|root| !root.as_os_str().is_empty()).cloned().collect();
         (search.kernel_dirs, search.debug_dirs) = (self.kernel_dir.clone(), self.debug_dir.clone());
+        search.source_map =
+            self.source_map.iter().map(|(from, to)| (from.clone(), to.into())).collect();
         search.debuginfod = debuginfod();
         // A kernel folder may lie inside a sysroot.
         let kernel_dirs = if search.sysroots.is_empty() { &search.kernel_dirs[..] } else { &[] };

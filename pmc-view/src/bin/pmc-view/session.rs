@@ -266,13 +266,18 @@ impl<'a> Session<'a> {
     pub fn counted(&self, query: &Query, of_logs: impl Fn(&mut Query)) -> Result<Profile, Failure> {
         let profiles = self.profiles(query, of_logs)?;
         self.review(&Vec::from_iter(&profiles))?;
+        Ok(self.joined(profiles))
+    }
+
+    /// The profiles as one, with its root frames.
+    pub fn joined(&self, profiles: Vec<Profile>) -> Profile {
         let (profile, roots) = (Profile::merge(profiles), &self.choice.group_by);
-        Ok(match roots.is_empty() {
+        match roots.is_empty() {
             true => profile,
             false => profile.with_roots(|group| {
                 roots.iter().map(|by| Frame::named(&by.title(group))).collect()
             }),
-        })
+        }
     }
 
     /// `profile`, counting what `--weight` asks for.

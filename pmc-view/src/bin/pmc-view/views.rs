@@ -7,19 +7,19 @@ use pmc_profile::{Detail, Profile, Query, Source, Task};
 use pmc_view::top::Ratio;
 use pmc_view::{By, Format, Style};
 use pmc_view::{
-    annotate, browse, callgraph, diff, dump, export, filter, flamegraph, folded, html, ibs, info,
+    annotate, browse, callgraph, dump, export, filter, flamegraph, folded, html, ibs, info,
     summary, timeline, top,
 };
 
-use crate::args::{Common, Diff, Listing, Pruning, SampleView, Target};
+use crate::args::{Common, Listing, Pruning, SampleView, Target};
 use crate::session::{Session, require_log, require_times};
-use crate::{Failure, Sink, console, report};
+use crate::{Failure, Sink, compare, console, report};
 
 const TEXT_MIN_PERCENT: f64 = 0.5;
 
 pub fn show(view: &SampleView, sink: &mut Sink<'_>) -> Result<(), Failure> {
     if let SampleView::Diff(arguments) = view {
-        return compare(arguments, sink);
+        return compare::write(arguments, sink);
     }
     let Common { logs, choice, files, .. } = view.common();
     let mut session = Session::open(logs, choice, files)?;
@@ -157,7 +157,7 @@ fn write(
     Ok(())
 }
 
-fn picture(title: &str, pruning: &Pruning) -> flamegraph::Options {
+pub fn picture(title: &str, pruning: &Pruning) -> flamegraph::Options {
     let mut options = flamegraph::Options::default();
     (options.title, options.depth) = (title.into(), pruning.depth.map(Into::into));
     options.min_percent = pruning.min_percent.unwrap_or(0.0);
@@ -166,8 +166,6 @@ fn picture(title: &str, pruning: &Pruning) -> flamegraph::Options {
 
 fn annotation(session: &Session<'_>, listing: &Listing) -> annotate::Options {
     let mut options = annotate::Options::default();
-    options.source_map =
-        listing.source_map.iter().map(|(from, to)| (from.clone(), to.into())).collect();
     options.intel_syntax = listing.syntax == "intel";
     options.searches = session
         .sources
@@ -205,42 +203,6 @@ fn describe(
         }
     }
     Ok(())
-}
-
-fn compare(arguments: &Diff, sink: &mut Sink<'_>) -> Result<(), Failure> {
-    let Diff { by, common: Common { logs, choice, files, .. }, .. } = arguments;
-    let is_picture = arguments.is_picture();
-    let (by, mut query, mut sides) =
-        (if is_picture { &By::Function } else { by }, choice.query(), Vec::new());
-    by.prepare(&mut query);
-    for (path, roots) in logs.chunks(1).zip([&arguments.before_sysroot, &arguments.after_sysroot]) {
-        let mut files = files.clone();
-        files.sysroot.splice(0..0, roots.iter().cloned());
-        let mut session = Session::open(path, choice, &files)?;
-        session
-            .events
-            .extend(sides.first().and_then(|side: &(_, String)| session.find_event(&side.1).ok()));
-        session.choose_one_event(sides.is_empty());
-        sides.push((session.merged(&query)?, session.event().into()));
-        sink.flaw = sink.flaw.take().or(session.flaw.take());
-    }
-    if sides[0].1 != sides[1].1 {
-        report(
-            "warning",
-            &format!("comparing different events: {} and {}", sides[0].1, sides[1].1),
-        );
-    }
-    let comparison =
-        diff::Comparison::new([0, 1].map(|side| (&sides[side].0, &*sides[side].1)), by);
-    if is_picture {
-        return Ok(
-            comparison.write_picture(&picture(&arguments.title, &arguments.pruning), sink.out)?
-        );
-    }
-    let mut options = top::Options::default();
-    (options.by, options.limit) = (by.clone(), arguments.limit.rows(sink.style.format));
-    options.min_percent = arguments.pruning.min_percent.unwrap_or(0.0);
-    Ok(comparison.write_table(&options, arguments.total, &sink.style, sink.out)?)
 }
 
 fn run_browser(session: &Session<'_>, mut query: Query, listing: &Listing) -> Result<(), Failure> {

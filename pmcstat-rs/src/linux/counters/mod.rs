@@ -253,7 +253,12 @@ impl Counters for PerfCounters {
         let lost =
             of_reporters.map(|reading| reading.lost).chain(self.events.iter().map(Event::lost));
         let unreported = lost.sum::<u64>().saturating_sub(self.lost);
-        journal.loss(monotonic_nanoseconds(), LossCause::BufferFull, unreported, None);
+        let cause = if self.queues.may_have_overflowed() {
+            LossCause::BufferFull
+        } else {
+            LossCause::Discarded
+        };
+        journal.loss(monotonic_nanoseconds(), cause, unreported, None);
         Ok(())
     }
 }

@@ -155,7 +155,8 @@ impl LabelReader {
         let labels = &mut self.pending.entry(cpu).or_insert((sample.tid, Vec::new())).1;
         match &self.formats[position] {
             Format::ThreadContext => process.keys.decode(sample.pid, data, labels),
-            Format::CustomLabels => labels.extend(custom_labels(data)),
+            Format::CustomLabels => labels
+                .extend(pmc_labels::unpack(data).map(|(key, value)| (key.into(), value.into()))),
             Format::Plain(symbol, _) => {
                 labels.extend(plain_text(data).map(|text| (symbol.as_bytes().into(), text.into())))
             }
@@ -226,16 +227,6 @@ fn recipe(binding: &Binding, format: &Format, library: CLibrary) -> Option<Recip
         recipe[step::HAS_GENERATION] = (flavour == Flavour::Glibc).into();
     }
     Some(recipe)
-}
-
-fn custom_labels(mut data: &[u8]) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
-    let mut part = move || {
-        let (&length, rest) = data.split_first()?;
-        let part;
-        (part, data) = rest.split_at_checked(length.into())?;
-        Some(part.to_vec())
-    };
-    std::iter::from_fn(move || part().zip(part()))
 }
 
 /// A number, or else text up to its NUL, or else hexadecimal. Empty text is no label.

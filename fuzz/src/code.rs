@@ -1,0 +1,109 @@
+//! The targets for ELF files, listings of code, and instruction traces.
+
+use std::io;
+use std::sync::{Arc, LazyLock};
+
+use pmc_image::{
+    ElfAddress, ElfFile, FunctionTable, KernelSymbols, PageSize, Registers, Search, UnwindTable,
+};
+use pmc_trace::{Code, Decoder, Memory, Program};
+use pmc_view::trace::{self, Form, Space};
+use testkit::LogBuilder;
+
+use crate::{saved, search, seeds, views};
+
+/// Samples at so many places of a file's code.
+const PLACES: u64 = 48;
+
+/// The whole pipeline over a file, as a library, a program or a module.
+pub fn elf(input: &[u8]) {
+    let Some((&view, bytes)) = input.split_last() else { return };
+    let Ok(file) = ElfFile::from_bytes(bytes.into()) else { return };
+    let span = file.code_span().map_or(0..0, |span| span.start.0..span.end.0);
+    let step = (span.end.saturating_sub(span.start) / PLACES).max(1);
+    let places: Vec<_> = span.step_by(step as usize).take(PLACES as usize).collect();
+
+    let (mut log, mut search) = (LogBuilder::default(), Search::default());
+    search.sysroots.extend(saved("root/file", bytes).parent().map(Into::into));
+    let bias: u64 = match file.place_at_bias(0, PageSize::SMALLEST).first() {
+        None => {
+            log.map_kernel(0xffff_8000 << 32, "/file");
+            0xffff_8000 << 32
+        }
+        Some(code) => {
+            let bias = if file.is_position_independent() { 1 << 40 } else { 0 };
+            log.exec("/file", bias).page_shift(12).map(code.start.0.wrapping_add(bias), "/file");
+            bias
+        }
+    };
+    for stack in places.chunks(3) {
+        log.samples(1, &Vec::from_iter(stack.iter().map(|place| place.wrapping_add(bias))));
+    }
+    views::run(&log.bytes, view, &search);
+
+    _ = (
+        file.tls_variable("otel_thread_ctx_v1"),
+        file.initial_value("version", 4),
+        file.c_library(),
+    );
+    let (machine, mut tables) = (file.machine(), [UnwindTable::new(file.into())]);
+    // The file is the stack too, so that the search varies both.
+    for &pc in places.iter().step_by(4) {
+        let registers = Registers::new(machine, pc, std::iter::repeat(0x1000));
+        let locate = |address| Some(Some((0, ElfAddress(address))));
+        pmc_image::unwind(registers, bytes, &mut tables, locate, (&mut Vec::new(), 32));
+    }
+}
+
+fn decode(trace: &[u8], space: Space, choice: u8) {
+    let mut options = trace::Options::default();
+    options.form = [Form::Calls, Form::Instructions, Form::Folded][usize::from(choice % 3)];
+    trace::write_raw(trace, space, &options, &mut io::sink()).unwrap();
+}
+
+/// A listing of mappings, a JIT's map file, or kallsyms.
+pub fn listings(input: &[u8]) {
+    let Some((&form, text)) = input.split_last() else { return };
+    let mut space = Space::default();
+    space.add_listed(&String::from_utf8_lossy(text), &search());
+    decode(&seeds::TRACE, space, form);
+
+    let (jit, kernel) = (FunctionTable::from_perf_map(text), KernelSymbols::parse(text));
+    for table in kernel.of(b"").into_iter().chain([&jit]) {
+        for address in table.iter().map(|function| function.start) {
+            let (function, same) = table.find(address);
+            assert!(function.is_none_or(
+                |found| address.0 - found.start.0 < found.size && same.contains(&address)
+            ));
+            _ = function
+                .map(|found| pmc_image::demangle(&String::from_utf8_lossy(found.name)).len());
+        }
+    }
+}
+
+/// Memory that has the same bytes again and again.
+struct Repeated<'a>(&'a [u8]);
+
+impl Memory for Repeated<'_> {
+    fn code_at(&self, address: u64) -> Code<'_> {
+        // An end keeps straight code from running on for ever.
+        match address < 1 << 12 {
+            true => Code::Bytes(&self.0[address as usize % self.0.len()..]),
+            false => Code::Unmapped,
+        }
+    }
+}
+
+/// Intel PT packets, against a real program and against their own bytes as code.
+pub fn trace(input: &[u8]) {
+    static SPACE: LazyLock<Space> = LazyLock::new(|| {
+        let mut space = Space::default();
+        space.add_file(&seeds::program(), 0, &Arc::default()).unwrap();
+        space
+    });
+    let Some((&form, trace)) = input.split_last() else { return };
+    decode(trace, SPACE.clone(), form);
+    let (mut decoder, mut program) = (Decoder::new(trace), Program::new(Repeated(input)));
+    decoder.set_crystal(form, [u32::MAX, form.into()]);
+    while decoder.next(&mut program).is_some() {}
+}

@@ -1,0 +1,18 @@
+//! Every target takes its seeds, and each input with which a search once found a fault.
+
+use pmc_fuzz::{TARGETS, VIEW_COUNT, seeds};
+
+#[test]
+fn seeds_and_past_findings_pass() {
+    for (name, target) in TARGETS {
+        for seed in seeds::of(name) {
+            (0..VIEW_COUNT).for_each(|view| target(&[&seed[..], &[view]].concat()));
+        }
+    }
+    for finding in testkit::in_repository("fuzz/findings").read_dir().unwrap().map(Result::unwrap) {
+        let name = finding.file_name().into_string().unwrap();
+        let (_, target) = TARGETS.iter().find(|target| name.starts_with(target.0)).unwrap();
+        println!("{name}");
+        target(&std::fs::read(finding.path()).unwrap());
+    }
+}
