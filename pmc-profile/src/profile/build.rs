@@ -117,7 +117,7 @@ fn image_uses(
 /// The frames of every place, as positions in a profile's frames.
 pub struct FrameTable {
     /// In order.
-    pub places: Vec<Place>,
+    places: Vec<Place>,
     pub sieve: Sieve,
     lists: Vec<Vec<u32>>,
     list_of_place: Vec<u32>,
@@ -160,8 +160,16 @@ impl FrameTable {
     }
 
     /// The frames at a position in `places`, outermost first.
-    pub fn of(&self, place: u32) -> &[u32] {
-        &self.lists[self.list_of_place[place as usize] as usize]
+    fn of(&self, place: u32) -> &[u32] {
+        self.list(self.list_of_place[place as usize])
+    }
+
+    pub fn list(&self, list: u32) -> &[u32] {
+        &self.lists[list as usize]
+    }
+
+    pub fn lists_by_place(&self) -> impl Iterator<Item = (Place, u32)> {
+        self.places.iter().copied().zip(self.list_of_place.iter().copied())
     }
 }
 

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::build::{FrameTable, group};
 use super::key::{GroupKey, Place, Stretch, random_seed, raw_hash};
 use super::{Profile, Query};
-use crate::{Error, Recording, Sample};
+use crate::{Error, IndexSet, Recording, Sample};
 
 /// Forgetting costs only time.
 const MAX_REMEMBERED: usize = 1 << 19;
@@ -15,13 +15,16 @@ pub struct Index {
     profile: Profile,
     query: Query,
     table: FrameTable,
+    /// For each place, its list of frames in `table`.
+    lists: HashMap<Place, u32>,
 }
 
 impl Recording {
     /// Like [`Self::profile`], for a caller who will then go through the samples.
     pub fn index(&self, query: &Query) -> Result<Index, Error> {
         let (profile, table) = self.count(query)?;
-        Ok(Index { profile, query: query.clone(), table })
+        let lists = table.lists_by_place().collect();
+        Ok(Index { profile, query: query.clone(), table, lists })
     }
 }
 
@@ -33,37 +36,34 @@ impl Index {
 
     /// A finder for one thread.
     pub fn finder(&self) -> RowFinder<'_> {
-        RowFinder { index: self, seed: random_seed(), known: HashMap::default() }
+        let (known, chains, rows) = Default::default();
+        RowFinder { index: self, seed: random_seed(), known, chains, rows }
     }
 
-    /// The row of a sample, and the leaves that would give the same.
-    fn find(&self, sample: &Sample<'_>, key: &GroupKey) -> (Option<usize>, Stretch) {
-        let Self { profile, query, table } = self;
-        let (location, mapping) = sample.leaf();
-        let mut stretch = Stretch { place: location.into(), length: 1, is_exact: true };
-        let mut places = Vec::new();
-        if query.needs_stacks() {
-            let around = Stretch::around(stretch.place, sample, query);
-            stretch = if around.is_exact { stretch } else { around };
-            places.extend(
-                [stretch.place].into_iter().chain(sample.callers(mapping).map(Place::from)),
-            );
+    /// The frames of a sample's callers, outermost first.
+    fn callers(&self, sample: &Sample<'_>) -> Option<Vec<u32>> {
+        let places: Vec<_> = sample.callers(sample.leaf().1).map(Place::from).collect();
+        let mut frames = Vec::with_capacity(places.len());
+        for place in places.iter().rev() {
+            frames.extend(self.table.list(*self.lists.get(place)?));
         }
-        let row = || {
-            let mut stack = Vec::new();
-            for place in places.iter().rev() {
-                stack.extend(table.of(table.places.binary_search(place).ok()? as u32));
-            }
-            table.sieve.apply(&mut stack, key.in_idle_thread).then_some(())?;
-            let group =
-                profile.groups.binary_search(&group(key, sample.context, query)).ok()? as u32;
-            let rows = &profile.rows;
-            rows.binary_search_by(|row| {
-                (profile.frame_indices(row), row.group).cmp(&(&stack, group))
-            })
-            .ok()
-        };
-        (row(), stretch)
+        Some(frames)
+    }
+
+    /// The leaves that give the same row as the sample's own.
+    fn stretch(&self, leaf: Place, sample: &Sample<'_>) -> Stretch {
+        match Stretch::around(leaf, sample, &self.query) {
+            Stretch { is_exact: true, .. } => Stretch { place: leaf, length: 1, is_exact: true },
+            around => around,
+        }
+    }
+
+    fn row(&self, mut stack: Vec<u32>, key: &GroupKey, sample: &Sample<'_>) -> Option<u32> {
+        let Self { profile, query, table, .. } = self;
+        table.sieve.apply(&mut stack, key.in_idle_thread).then_some(())?;
+        let group = profile.groups.binary_search(&group(key, sample.context, query)).ok()? as u32;
+        let order = |row| (profile.frame_indices(row), row.group).cmp(&(&stack, group));
+        profile.rows.binary_search_by(order).ok().map(|row| row as u32)
     }
 }
 
@@ -71,25 +71,50 @@ impl Index {
 pub struct RowFinder<'a> {
     index: &'a Index,
     seed: u64,
-    known: HashMap<(u128, GroupKey), (Option<usize>, Stretch)>,
+    /// By the hash of the raw callers.
+    known: HashMap<u128, Known>,
+    /// The frames of callers; `None` if the log has changed since it was counted.
+    chains: IndexSet<Option<Vec<u32>>>,
+    /// By group, chain, and the leaf's list of frames.
+    rows: HashMap<(GroupKey, u32, u32), Option<u32>>,
+}
+
+struct Known {
+    chain: u32,
+    /// What the last sample under these callers had.
+    last: Option<(GroupKey, Stretch, Option<u32>)>,
 }
 
 impl RowFinder<'_> {
     /// A position in [`Profile::rows`]; `None` if the query does not take the sample.
     pub fn row_of(&mut self, sample: &Sample<'_>) -> Option<usize> {
-        let query = &self.index.query;
-        query.selection.takes(sample).then_some(())?;
-        let has_stack = query.needs_stacks();
-        let key =
-            (if has_stack { raw_hash(sample, self.seed) } else { 0 }, GroupKey::of(sample, query));
-        if let Some((row, stretch)) = self.known.get(&key)
-            && (!has_stack || stretch.offset_of(sample.leaf().0.into()).is_some())
-        {
-            return *row;
+        let Self { index, seed, known, chains, rows } = self;
+        index.query.selection.takes(sample).then_some(())?;
+        let key = GroupKey::of(sample, &index.query);
+        if !index.query.needs_stacks() {
+            let row = rows.entry((key, 0, 0)).or_insert_with(|| index.row(vec![], &key, sample));
+            return row.map(|row| row as usize);
         }
-        if self.known.len() == MAX_REMEMBERED {
-            self.known.clear();
+        if known.len() == MAX_REMEMBERED {
+            known.clear();
         }
-        self.known.entry(key).insert_entry(self.index.find(sample, &key.1)).get().0
+        let Known { chain, last } = known.entry(raw_hash(sample, *seed)).or_insert_with(|| Known {
+            chain: chains.insert_full(index.callers(sample)).0 as u32,
+            last: None,
+        });
+        let leaf = Place::from(sample.leaf().0);
+        last.take_if(|last| last.0 != key || last.1.offset_of(leaf).is_none());
+        let (.., row) = last.get_or_insert_with(|| {
+            let stretch = index.stretch(leaf, sample);
+            let row = index.lists.get(&stretch.place).and_then(|&list| {
+                *rows.entry((key, *chain, list)).or_insert_with(|| {
+                    let callers = chains[*chain as usize].as_deref()?;
+                    let stack = [callers, index.table.list(list)].concat();
+                    index.row(stack, &key, sample)
+                })
+            });
+            (key, stretch, row)
+        });
+        row.map(|row| row as usize)
     }
 }
