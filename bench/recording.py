@@ -3,6 +3,7 @@
 import json
 import os
 import pathlib
+import re
 import statistics
 
 from measure import REPOSITORY, Report, check, fastest, install, make, shell
@@ -53,7 +54,13 @@ def compare(report: Report, rate: int, is_system_wide: bool) -> None:
     for log in ("log", "log.zst"):
         info = json.loads(shell(f"pmc-view info {log} --format json"))
         check(info["samples"] > rate * own[0] / 2, f"too few samples in {log}")
-        report.at_most(f"samples lost from {log}", info["lost"], 0)
+        report.at_most(
+            f"samples lost from {log}", info["lost"], 0, f"of {info['samples']} {info['losses']}"
+        )
+    stats = shell("perf report -i perf.data --stats").partition("cpu-clock stats")[2]
+    report.note(
+        "samples that perf lost", sum(map(int, re.findall(r"LOST_SAMPLES events: +(\d+)", stats)))
+    )
 
 
 def to_flame_graph(report: Report) -> None:
