@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use pmc_image::{Machine, PageSize, Search};
 use pmclog_format::extension::{Assembler, Extension};
 use pmclog_format::{Body, EventCode, Kind, Preamble, RawRecord, Width};
+use rayon::slice::ParallelSliceMut;
 
 use crate::events::Events;
 use crate::history::{Assumptions, History, Images, Moment};
@@ -340,6 +341,6 @@ fn read_facts<'a>(context: &mut Context, scan: &'a Scan) -> Result<Vec<RawRecord
     let facts = &mut context.facts;
     (facts.records, facts.sample_stamps) = (scan.kinds.clone(), scan.times);
     facts.warnings.extend(bad.first().map(|&first| Warning::BadRecords(bad.len() as u64, first)));
-    changes.sort_by_cached_key(Moment::of);
+    changes.par_sort_by_cached_key(Moment::of);
     Ok(changes)
 }

@@ -84,10 +84,28 @@ pub struct Counted {
     pub overruns: HashMap<ImageId, u64>,
 }
 
+/// Numbers places. Unlike an `IndexSet`, it finds one with a single miss of the processor's cache.
+#[derive(Default)]
+struct Places(HashMap<u128, u32>);
+
+impl Places {
+    #[inline]
+    fn id(&mut self, place: [u8; 16]) -> u32 {
+        let next = self.0.len() as u32;
+        *self.0.entry(u128::from_le_bytes(place)).or_insert(next)
+    }
+
+    fn into_list(self) -> Vec<Place> {
+        let mut list = vec![[0; 16]; self.0.len()];
+        self.0.into_iter().for_each(|(place, id)| list[id as usize] = place.to_le_bytes());
+        list.into_iter().map(Place::from_bytes).collect()
+    }
+}
+
 pub struct Counter<'q> {
     query: &'q Query,
     counted: Counted,
-    places: IndexSet<Place>,
+    places: Places,
     rows: IndexMap<RowKey, Counts>,
     /// Samples that need their exact address: a row and an offset in its function. Sorting these
     /// now and then is several times faster than a table that outgrows the processor's caches.
@@ -105,7 +123,7 @@ impl<'q> Counter<'q> {
         Self {
             query,
             counted: Counted::default(),
-            places: IndexSet::default(),
+            places: Places::default(),
             rows: IndexMap::default(),
             hits: Vec::new(),
             hits_limit: LEAST_HITS_TO_JOIN,
@@ -197,14 +215,9 @@ impl<'q> Counter<'q> {
             &mut own
         } else {
             let key = self.chain_key(sample, mapping);
-            let (places, Counted { chains, chain_ends, .. }) =
-                (&mut self.places, &mut self.counted);
+            let Counted { chains, chain_ends, .. } = &mut self.counted;
             self.chains.entry(key).or_insert_with(|| {
-                chains.extend(
-                    sample
-                        .callers(mapping)
-                        .map(|caller| places.insert_full(caller.into()).0 as u32),
-                );
+                chains.extend(self.scratch.iter().map(|&caller| self.places.id(caller)));
                 chain_ends.push(chains.len());
                 Chain { id: chain_ends.len() as u32 - 1, last: None }
             })
@@ -213,7 +226,7 @@ impl<'q> Counter<'q> {
         chain.last.take_if(|last| last.1 != group || last.0.offset_of(leaf).is_none());
         let (stretch, _, row) = chain.last.get_or_insert_with(|| {
             let stretch = Stretch::around(leaf, sample, self.query);
-            let leaf = self.places.insert_full(stretch.place).0 as u32;
+            let leaf = self.places.id(stretch.place.bytes());
             let entry = self.rows.entry(RowKey { group, callers, leaf });
             let row = entry.index() as u32;
             entry.or_default();
@@ -236,6 +249,7 @@ impl<'q> Counter<'q> {
         }
     }
 
+    /// Leaves the callers in `scratch`.
     fn chain_key<'a>(&mut self, sample: &Sample<'a>, near: Option<&'a Mapping>) -> u128 {
         self.scratch.clear();
         self.scratch.extend(sample.callers(near).map(|location| Place::from(location).bytes()));
@@ -260,7 +274,7 @@ impl<'q> Counter<'q> {
         std::mem::take(&mut self.cache).iter().for_each(|slot| self.flush(slot));
         self.join_hits();
         let Self { mut counted, places, rows, hits, .. } = self;
-        counted.places = places.into_iter().collect();
+        counted.places = places.into_list();
         let key_of = |hit: &(u64, Counts)| rows.get_index((hit.0 >> 32) as usize).map(|row| *row.0);
         let mut runs: Vec<_> = hits.chunk_by(|a, b| a.0 >> 32 == b.0 >> 32).collect();
         runs.sort_by_cached_key(|run| key_of(&run[0]).map(|key| key.leaf));

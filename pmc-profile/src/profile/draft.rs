@@ -141,6 +141,7 @@ impl Profile {
     /// The positions in `rows` are those in the profile's own lists.
     pub(super) fn set_rows(&mut self, mut rows: Vec<Loose>) {
         rows.par_sort_unstable_by(|a, b| (&a.stack, a.group).cmp(&(&b.stack, b.group)));
+        self.stacks.reserve(rows.iter().map(|row| row.stack.len()).sum());
         for same in rows.chunk_by(|a, b| a.group == b.group && a.stack == b.stack) {
             let mut counts = Counts::default();
             same.iter().for_each(|row| counts += row.counts);

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::Query;
 use crate::history::NameId;
-use crate::{Code, EventId, Location, Sample};
+use crate::{Code, EventId, ImageId, Location, Sample};
 
 /// A stack entry that means the same in every process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,6 +35,17 @@ impl Place {
         };
         let flags = tag << 2 | u128::from(self.is_return) << 1 | u128::from(self.is_kernel);
         (flags << 96 | u128::from(image) << 64 | u128::from(address)).to_le_bytes()
+    }
+
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        let bits = u128::from_le_bytes(bytes);
+        let (flags, image, address) = (bits >> 96, ImageId((bits >> 64) as u32), bits as u64);
+        let code = match flags >> 2 {
+            0 => Code::Unmapped,
+            1 => Code::At(image, ElfAddress(address)),
+            _ => Code::AtOffset(image, address),
+        };
+        Self { code, is_return: flags & 2 != 0, is_kernel: flags & 1 != 0 }
     }
 }
 

@@ -22,32 +22,36 @@ pub struct KernelCode {
     /// `None` if the user may not see kernel addresses.
     start: Option<u64>,
     with_symbols: bool,
+    first_tables: Option<Arc<OnceLock<KernelSymbols>>>,
     modules: BTreeMap<String, Range<u64>>,
     last_check: u64,
 }
 
 impl KernelCode {
-    pub fn new(with_symbols: bool, warnings: &mut Warnings) -> Self {
+    pub fn new(with_symbols: bool) -> Self {
         // The file is slow to make, but this symbol is among its first.
         let start = File::open(KALLSYMS)
             .ok()
             .and_then(|file| KernelSymbols::address_of(BufReader::new(file), ORIGIN));
         let start = start.filter(|&address| address != 0);
-        if start.is_none() {
+        let with_symbols = with_symbols && start.is_some();
+        let mut code =
+            Self { start, with_symbols, first_tables: None, modules: modules(), last_check: 0 };
+        code.first_tables = code.read_in_background();
+        code
+    }
+
+    pub fn warn_if_hidden(&self, warnings: &mut Warnings) {
+        if self.start.is_none() {
             warnings.add(
                 "kernel frames will have no names; run as root, or `sysctl kernel.kptr_restrict=0`",
             );
         }
-        Self {
-            start,
-            with_symbols: with_symbols && start.is_some(),
-            modules: BTreeMap::new(),
-            last_check: 0,
-        }
     }
 
+    /// Logs the modules that there were at [`Self::new`], and leaves others to [`Self::log_changes`].
     pub fn log_start(&mut self, time: u64, journal: &mut Journal) {
-        let tables = self.read_in_background();
+        let (tables, modules) = (self.first_tables.take(), std::mem::take(&mut self.modules));
         let start = self.start.unwrap_or(1 << (usize::BITS - 1));
         let mut info = kernel_image(b"[kernel]");
         if self.start.is_some() {
@@ -57,7 +61,7 @@ impl KernelCode {
         let names = tables.clone().map(|tables| ModuleNames { tables, module: Vec::new(), start });
         log_image(time, info, start..u64::MAX, names.map(|names| Box::new(names) as _), journal);
         self.last_check = time;
-        self.log_modules(modules(), tables, journal);
+        self.log_modules(modules, tables, journal);
     }
 
     /// The kernel has no record for a module's loading, so its list is read now and then.

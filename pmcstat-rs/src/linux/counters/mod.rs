@@ -48,6 +48,9 @@ impl PerfCounters {
     pub fn open(options: &Options, targets: &Targets, warnings: &mut Warnings) -> Result<Self> {
         let format = native_format(Version::MAJOR_10)?;
         let cpus = procfs::online_cpus();
+        // Its symbols are read while the kernel makes the first counter wait.
+        let samples = options.requests.iter().any(|request| request.mode.is_sampling());
+        let kernel = samples.then(|| KernelCode::new(!options.no_symbols));
         let mut events = Vec::new();
         for (index, request) in options.requests.iter().enumerate() {
             match Event::open(index, options, targets, &cpus, warnings) {
@@ -81,7 +84,8 @@ impl PerfCounters {
                 counters.read_labels(options, warnings)?;
             }
             let sees_kernel = counters.events.iter().any(Event::samples_kernel);
-            counters.kernel = sees_kernel.then(|| KernelCode::new(!options.no_symbols, warnings));
+            counters.kernel = kernel.filter(|_| sees_kernel);
+            counters.kernel.iter().for_each(|kernel| kernel.warn_if_hidden(warnings));
         }
         Ok(counters)
     }
