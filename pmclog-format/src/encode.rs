@@ -123,6 +123,8 @@ impl Fields<'_, '_> {
             self.halves(counter.rate);
         }
         match counter.name {
+            // A name that was read is not cut, even if it ran past its field.
+            Some(name) if self.filler.tail.is_some() => self.text(name, 0),
             Some(name) => self.text(name, if has_rate { 56 } else { 64 }),
             None => self,
         }

@@ -24,11 +24,11 @@ pub struct RowKey {
     pub group: u32,
     /// A position in `chain_ends`.
     pub callers: u32,
-    /// A position in `places`; [`NO_LEAF`] if stacks were not asked for.
+    /// A position in `places`; `NO_LEAF` if stacks were not asked for.
     pub leaf: u32,
 }
 
-pub const NO_LEAF: u32 = u32::MAX;
+const NO_LEAF: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counts {

@@ -19,7 +19,7 @@ pub use fit::Fit;
 pub use index::{Index, RowFinder};
 use pmc_image::Image;
 
-use crate::{Error, EventId, ImageId, Labels, Recording, Selection};
+use crate::{Error, ImageId, Labels, Recording, Selection};
 
 /// How finely frames are told apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -183,11 +183,6 @@ impl Recording {
         let counters = self
             .fold_chunks(|| count::Counter::new(query, cache_slots), count::Counter::add_chunk)?;
         Ok(build::from_counters(counters, &self.context, query))
-    }
-
-    /// The event that a view of one event shows by default: the first that has samples.
-    pub fn first_sampled_event(&self) -> Option<EventId> {
-        self.events().iter().position(|event| event.samples() > 0).map(EventId)
     }
 }
 

@@ -231,7 +231,7 @@ impl<'a> Session<'a> {
     }
 
     /// Warns of what the profiles, one of each input, lack.
-    pub fn review(&self, profiles: &[&Profile]) -> Result<(), Failure> {
+    fn review(&self, profiles: &[&Profile]) -> Result<(), Failure> {
         self.note_missing_images(profiles);
         for (profile, source) in profiles.iter().zip(&self.sources) {
             let name = source.name();
