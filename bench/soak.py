@@ -62,10 +62,11 @@ def run(report: Report) -> None:
         if log == "faults":
             counts = pathlib.Path("counts").read_text().splitlines()[-1].split()
             due = sum(int(count) // PERIOD for count in counts)
+            lost -= info["losses"].get("task_records", 0)
             # The counters start and stop one after another.
             report.at_most(
                 "samples neither stored nor counted as lost",
-                due - stored - lost,
+                abs(due - stored - lost),
                 len(counts),
                 f"of {due}",
             )

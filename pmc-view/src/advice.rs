@@ -97,6 +97,7 @@ pub(crate) fn loss_key(cause: LossCause) -> &'static str {
         LossCause::RingFull => "ring_full",
         LossCause::UserStackLate => "user_stack_late",
         LossCause::Discarded => "discarded",
+        LossCause::TaskRecords => "task_records",
         _ => "other",
     }
 }
@@ -122,6 +123,9 @@ pub fn losses(facts: &Facts) -> Vec<String> {
             LossCause::UserStackLate => format!("{samples} lost while waiting for a user stack"),
             LossCause::Discarded => format!(
                 "{samples} lost in the kernel although its buffer had room, so a larger one would not help"
+            ),
+            LossCause::TaskRecords => format!(
+                "{records} of mappings and forks lost, so some processes may have wrong names or none; raise --buffer-size"
             ),
             LossCause::Throttled => {
                 format!("the kernel paused sampling {}; sample less often", counted(count, "time"))

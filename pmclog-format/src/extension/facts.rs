@@ -204,6 +204,8 @@ pub enum LossCause {
     UserStackLate = 3,
     /// Linux counted samples as lost while its buffer had room.
     Discarded = 4,
+    /// Records of mappings, forks, exits and names found their own buffer full.
+    TaskRecords = 5,
     /// Records were dropped for a reason that this version does not know.
     Other = 255,
 }
@@ -214,6 +216,7 @@ as_number!(LossCause, |cause| cause as u64, |number| match number {
     2 => LossCause::RingFull,
     3 => LossCause::UserStackLate,
     4 => LossCause::Discarded,
+    5 => LossCause::TaskRecords,
     _ => LossCause::Other,
 });
 

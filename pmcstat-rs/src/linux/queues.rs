@@ -55,7 +55,8 @@ impl Queues {
             .unwrap_or(if has_stacks { FOR_STACKS * default } else { default })
             .next_power_of_two()
             .max(page_size());
-        let (mut size, mut task_size) = (first, default.next_power_of_two() / 4);
+        let (mut size, mut task_size) =
+            (first, default.max(wanted.unwrap_or(0)).next_power_of_two() / 4);
         loop {
             match Self::map(cpus, [task_size, size].map(|size| size.max(page_size()) as usize)) {
                 Ok(queues) => {
@@ -113,9 +114,9 @@ impl Queues {
         perf_event::wait(self.0.iter().map(|queue| &queue.ring), timeout);
     }
 
-    /// Empties the rings, and visits the records up to the time `until` with their stamp and CPU.
+    /// Empties the rings, and visits the records up to the time `until` with their stamp and ring.
     /// Later ones wait, as an earlier one may still be on its way into another ring.
-    pub fn take(&mut self, until: u64, mut visit: impl FnMut(u64, u32, Record<'_>)) {
+    pub fn take(&mut self, until: u64, mut visit: impl FnMut(u64, u32, Lane, Record<'_>)) {
         let mut heads = BinaryHeap::new();
         for (index, queue) in self.0.iter_mut().enumerate() {
             queue.bytes.drain(..std::mem::take(&mut queue.taken));
@@ -133,7 +134,7 @@ impl Queues {
         {
             let queue = &mut self.0[index];
             let (record, rest) = queue.bytes[queue.taken..].split_at(length);
-            visit(time, queue.cpu, Record::parse(record));
+            visit(time, queue.cpu, queue.lane, Record::parse(record));
             heads.extend(Record::peek(rest).map(|(length, time)| Reverse((time, index, length))));
             queue.taken += length;
         }

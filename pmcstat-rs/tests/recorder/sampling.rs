@@ -167,6 +167,22 @@ fn the_stored_and_the_lost_samples_add_up_to_the_events() {
 }
 
 #[test]
+#[ignore = "needs root"]
+fn lost_mappings_are_told_from_lost_samples() {
+    let scratch = scratch();
+    // So many programs overfill the ring of mappings, and have too few faults for a sample.
+    scratch
+        .run(
+            "pmcstat-rs -d -n 1000000 -P page-faults -O log sh -c \
+             'kill -STOP $PPID; for i in $(seq 3000); do /bin/true; done; kill -CONT $PPID'",
+        )
+        .warns("of mappings and forks lost");
+    let info = view(&scratch, "info");
+    assert!(info["lost"].as_u64().unwrap() > 100, "{info}");
+    assert_eq!(info["losses"]["task_records"], info["lost"]);
+}
+
+#[test]
 #[ignore = "needs root, and kernel.perf_event_paranoid of 2"]
 fn an_ordinary_user_gets_user_space_or_the_cure() {
     let scratch = with_programs("split");

@@ -41,7 +41,8 @@ pub struct PerfCounters {
     queues: Queues,
     tasks: Tasks,
     kernel: Option<KernelCode>,
-    lost: u64,
+    /// What the kernel has reported as lost, by lane.
+    lost: [u64; 2],
 }
 
 impl PerfCounters {
@@ -68,7 +69,7 @@ impl PerfCounters {
             queues: Queues::default(),
             tasks: Tasks::default(),
             kernel: None,
-            lost: 0,
+            lost: [0; 2],
         };
         if options.logs() {
             counters.queues =
@@ -165,7 +166,7 @@ impl PerfCounters {
 
     fn take_records(&mut self, until: u64, journal: &mut Journal) {
         let Self { queues, events, event_of, tasks, kernel, lost, .. } = self;
-        queues.take(until, |time, cpu, record| match record {
+        queues.take(until, |time, cpu, lane, record| match record {
             Record::Sample(sample) => {
                 if let Some(&event) = event_of.get(&sample.counter) {
                     events[event].log_sample(time, cpu, &sample, tasks, journal);
@@ -179,8 +180,12 @@ impl PerfCounters {
                     .into_iter()
                     .for_each(|&event| events[event].note_exit_count(pid, value));
             }
+            Record::Lost(count) if lane == Lane::Tasks => {
+                lost[lane as usize] += count;
+                journal.loss(time, LossCause::TaskRecords, count, Some(cpu));
+            }
             Record::Lost(count) => {
-                *lost += count;
+                lost[lane as usize] += count;
                 tasks.labels.iter_mut().for_each(|labels| drop(labels.take(cpu, None)));
                 journal.loss(time, LossCause::BufferFull, count, Some(cpu));
             }
@@ -254,9 +259,11 @@ impl Counters for PerfCounters {
         self.events.iter_mut().for_each(|event| event.log_exits(u64::MAX, journal));
         // The kernel reports a loss only with the next record that fits, and there is none now.
         let of_reporters = self.reporters.iter().filter_map(|(_, counter)| counter.read().ok());
-        let lost =
-            of_reporters.map(|reading| reading.lost).chain(self.events.iter().map(Event::lost));
-        let unreported = lost.sum::<u64>().saturating_sub(self.lost);
+        let of_tasks: u64 = of_reporters.map(|reading| reading.lost).sum();
+        let unreported = of_tasks.saturating_sub(self.lost[Lane::Tasks as usize]);
+        journal.loss(monotonic_nanoseconds(), LossCause::TaskRecords, unreported, None);
+        let of_samples: u64 = self.events.iter().map(Event::lost).sum();
+        let unreported = of_samples.saturating_sub(self.lost[Lane::Samples as usize]);
         let cause = if self.queues.may_have_overflowed() {
             LossCause::BufferFull
         } else {
