@@ -20,7 +20,7 @@ fn read(
     wrap: impl FnOnce(Box<dyn Read>) -> Box<dyn Read>,
 ) -> Result<Vec<u8>, Failure> {
     let mut bytes = Vec::new();
-    let source = if path == "-" {
+    let source = if path.as_os_str() == "-" {
         Ok(Box::new(std::io::stdin()) as _)
     } else {
         File::open(path).map(|file| Box::new(file) as _)
