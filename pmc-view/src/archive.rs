@@ -14,7 +14,7 @@ use crate::{Error, advice};
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// The sampled source files.
+    /// The sampled source files that every user may read, or that lie in a folder that was given.
     pub sources: bool,
     /// Every image that was mapped, as the decoding of a trace needs.
     pub all_images: bool,
@@ -26,8 +26,10 @@ pub struct Options {
 pub struct Summary {
     /// Images and debug files.
     pub files: usize,
-    /// Source files.
-    pub sources: usize,
+    /// The source files, by the paths that DWARF gives them.
+    pub sources: Vec<String>,
+    /// Those that were left out, as not every user may read them and their folder was not given.
+    pub private_sources: Vec<String>,
     /// The source files that were asked for and not found.
     pub missing_sources: Vec<String>,
     /// The sampled images that were not found, and whose function names the log holds.
@@ -77,11 +79,12 @@ pub fn write(
         );
     }
     for (path, search) in sources {
-        match search.source_file(path) {
+        match search.shareable_source_file(path) {
             Some(content) => {
                 writer.add_source(path, content.as_ref())?;
-                summary.sources += 1;
+                summary.sources.push(path.into());
             }
+            None if search.source_file(path).is_some() => summary.private_sources.push(path.into()),
             None => summary.missing_sources.push(path.into()),
         }
     }

@@ -11,6 +11,7 @@ pub mod filter;
 pub mod folded;
 mod output;
 pub mod pmcstat;
+pub mod privacy;
 mod progress;
 mod text;
 mod tree;
@@ -51,7 +52,8 @@ pub mod trace;
 
 #[cfg(feature = "cli")]
 pub use by::By;
-pub use output::{Error, Format, OutputFile, Style};
+pub use output::{Error, Format, Style};
+use pmc_output::OutputFile;
 pub use progress::ProgressBar;
 pub use text::printable;
 

@@ -1,14 +1,15 @@
 //! A process's executable mappings, with the files that hold their bytes.
 
-use std::io::Write;
+use std::borrow::Cow;
+use std::io::{self, Write};
 use std::path::Path;
 
-use pmc_image::Image;
+use pmc_image::{Image, Role};
 use pmc_profile::{MappedCode, Recording};
 use serde_json::json;
 
 use crate::text::lossy;
-use crate::{Error, Format, OutputFile, Style, printable, table};
+use crate::{Error, Format, OutputFile, Style, printable, privacy, table};
 
 /// The process `pid`, or without one the log's only process.
 pub fn choose_process(recording: &Recording, pid: Option<i32>) -> Result<i32, Error> {
@@ -46,6 +47,11 @@ pub fn of_process(recording: &Recording, pid: i32, seconds: Option<f64>) -> Vec<
             end.unwrap_or(u64::MAX).min(std::mem::replace(&mut limit, mapping.addresses.start));
     }
     mappings
+}
+
+/// Whether any of the mappings lies in the kernel.
+pub fn are_of_kernel(recording: &Recording, mappings: &[MappedCode]) -> bool {
+    mappings.iter().any(|mapping| privacy::is_kernel(recording.image(mapping.image)))
 }
 
 /// Writes a table of mappings.
@@ -112,9 +118,8 @@ pub fn write_ptxed(
             .0
             .saturating_add(mapping.addresses.end - mapping.addresses.start)
             .min(bytes.len() as u64);
-        // ptxed splits at colons, and a shell at blanks.
-        let is_usable = Path::new(&place).is_file()
-            && place.chars().all(|c| c.is_alphanumeric() || "/._+-@".contains(c));
+        // ptxed splits at colons, and `$(...)` at blanks, whatever the quotes.
+        let is_usable = Path::new(&place).is_file() && is_plain(&place);
         let file = match unpack {
             _ if end <= offset.0 => {
                 warnings.push(format!("{path}: {place} does not hold its code, so it is left out; `archive --all` packs that"));
@@ -129,18 +134,35 @@ pub fn write_ptxed(
                 continue;
             }
         };
+        let file = quoted(&file)?;
         writeln!(out, "--raw {file}:{:#x}-{end:#x}:{:#x}", offset.0, mapping.addresses.start)?;
     }
     Ok(warnings)
+}
+
+fn is_plain(path: &str) -> bool {
+    path.chars().all(|c| c.is_alphanumeric() || "/._+-@".contains(c))
+}
+
+/// `path` as one word for a shell.
+fn quoted(path: &str) -> Result<Cow<'_, str>, Error> {
+    if is_plain(path) {
+        return Ok(path.into());
+    }
+    shlex::try_quote(path).map_err(|error| io::Error::other(error).into())
 }
 
 fn unpacked(image: &Image, bytes: &[u8], folder: &Path) -> Result<String, Error> {
     let name = lossy(image.identity().base_name())
         .replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
     let path = folder.join(format!("{:08x}-{name:.100}", crc32fast::hash(bytes)));
-    std::fs::create_dir_all(folder)?;
-    let mut file = OutputFile::create(&path, false)?;
-    file.write_all(bytes)?;
-    file.commit()?;
+    // An ELF file is never replaced, and an earlier run's copy need not be.
+    if !path.is_file() || !std::fs::read(&path).is_ok_and(|found| found == bytes) {
+        let explain = |source| pmc_output::Error::Write { path: path.clone(), source };
+        std::fs::create_dir_all(folder).map_err(explain)?;
+        let mut file = OutputFile::create(&path, image.identity().role == Role::Kernel)?;
+        file.write_all(bytes).map_err(explain)?;
+        file.commit()?;
+    }
     Ok(path.display().to_string())
 }

@@ -13,6 +13,7 @@ mod freebsd;
 mod linux;
 mod log;
 mod measure;
+mod outputs;
 mod replay;
 mod report;
 mod signals;

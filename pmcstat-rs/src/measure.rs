@@ -1,20 +1,17 @@
 //! A live run: opens the counters, starts the command, and collects until something ends it.
 
-use std::fs::File;
-use std::io::{self, Seek};
-use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use kmod_shim::os::Child;
-use pmclog_format::Format;
 
 use crate::backend::{Counters, Kernel, Targets};
 use crate::cli::Options;
 use crate::failure::{Doing, Result, Warnings};
-use crate::log::{Destination, Journal, Sink};
+use crate::log::Journal;
+use crate::outputs::Outputs;
+use crate::report;
 use crate::report::rows::Rows;
 use crate::report::top::Top;
-use crate::report::{self, Dump, Printer};
 use crate::signals::Stop;
 use crate::targets;
 
@@ -33,8 +30,8 @@ pub fn run(kernel: &dyn Kernel, options: &Options) -> Result<()> {
     let pids = (std::process::id().cast_signed(), child.as_ref().map(Child::pid));
     let targets = targets::find(&options.targets, &processes, pids, &mut warnings)?;
     let mut counters = kernel.open(options, &targets, &mut warnings)?;
-    let mut printer = Printer::open(options)?;
-    let mut sinks = Sinks::open(options, counters.format(), &printer)?;
+    let mut outputs = Outputs::open(options, counters.format(), false)?;
+    let mut printer = outputs.printer.clone();
 
     let mut journal = Journal::new(counters.format());
     if options.labels {
@@ -47,9 +44,13 @@ pub fn run(kernel: &dyn Kernel, options: &Options) -> Result<()> {
         child.release().doing(format_args!("run {}", options.command[0].display()))?;
     }
     let top = options.analyses.top.then(|| Top::start(options, &printer, &stop)).transpose()?;
-    sinks.all.extend(top.as_ref().map(Top::sink));
+    outputs.sinks.extend(top.as_ref().map(Top::sink));
     if options.logs() {
-        journal.write_to(&sinks.name, sinks.all, !options.no_symbols);
+        journal.write_to(
+            &outputs.log_name,
+            std::mem::take(&mut outputs.sinks),
+            !options.no_symbols,
+        );
     }
 
     let rows = Rows::new(options, printer.clone());
@@ -77,40 +78,7 @@ pub fn run(kernel: &dyn Kernel, options: &Options) -> Result<()> {
     if let Some(summary) = summary.filter(|_| options.verbosity > 0) {
         report::summary::print(&summary, options, elapsed);
     }
-    let Some(mut copy) = sinks.copy else { return Ok(()) };
-    copy.rewind().doing("read the log back")?;
-    report::analyses::write(&sinks.name, copy, options, &mut printer)
-}
-
-/// Where the log goes.
-struct Sinks {
-    /// What messages call it.
-    name: String,
-    all: Vec<Box<dyn Sink>>,
-    /// A temporary copy, for reports that need the whole log.
-    copy: Option<File>,
-}
-
-impl Sinks {
-    fn open(options: &Options, format: Format, printer: &Printer) -> Result<Self> {
-        let mut sinks = Self { name: "the log".into(), all: Vec::new(), copy: None };
-        if let Some(name) = &options.log_to {
-            sinks.name =
-                if name == "-" { "standard output".into() } else { name.display().to_string() };
-            sinks.all.push(Box::new(Destination::open(name)?));
-        }
-        if options.analyses.has_report() {
-            let pair =
-                tempfile::tempfile().and_then(|file| io::Result::Ok((file.try_clone()?, file)));
-            let (writer, reader) = pair.doing("make a temporary file (TMPDIR says where)")?;
-            sinks.all.push(Box::new(Destination::from(OwnedFd::from(writer))));
-            sinks.copy = Some(reader);
-        }
-        if options.dumps() {
-            sinks.all.push(Box::new(Dump::new(format, printer.clone())));
-        }
-        Ok(sinks)
-    }
+    outputs.finish(options)
 }
 
 struct Run<'a> {

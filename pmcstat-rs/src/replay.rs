@@ -14,18 +14,28 @@ use pmclog_format::{ErrorKind, Format, Preamble, Reader};
 use crate::cli::Options;
 use crate::failure::{Doing, Result, Status, Warnings};
 use crate::log::{Sink, is_address};
+use crate::outputs;
+use crate::report::analyses::{self, Reports};
 use crate::report::top::Top;
-use crate::report::{self, Dump, Printer};
+use crate::report::{Dump, Printer};
 use crate::signals::Stop;
 
 pub fn run(source: &OsStr, options: &Options) -> Result<()> {
+    let mut plan = outputs::plan(options)?;
+    let reports = Reports::check(options, &mut plan)?;
+    let dumps = !options.analyses.has_report() && !options.analyses.top;
+    let printer = Printer::open(options, dumps, &mut plan)?;
+    read(source, options, &reports, printer.clone())?;
+    printer.finish()
+}
+
+fn read(source: &OsStr, options: &Options, reports: &Reports, mut printer: Printer) -> Result<()> {
     let name = if source == "-" { "standard input".into() } else { source.display().to_string() };
-    let mut printer = Printer::open(options)?;
     let input = open(source).doing(format_args!("open {name}"))?;
     let is_file = input.metadata().is_ok_and(|metadata| metadata.is_file());
     // What is shown as it arrives cannot wait for the end of a stream.
     if options.analyses.has_report() || is_file && !options.analyses.top {
-        return report::analyses::write(&name, input, options, &mut printer);
+        return analyses::write(&name, input, options, reports, &mut printer);
     }
     if !options.analyses.top {
         return follow(&name, input, options, |format| Box::new(Dump::new(format, printer)));

@@ -6,6 +6,7 @@ mod debuginfod;
 mod identity;
 mod places;
 mod root;
+mod sources;
 
 use std::io;
 use std::path::PathBuf;
@@ -269,13 +270,5 @@ impl Search {
                 self.sysroots.is_empty() && crate::KernelSymbols::running_build_id()? == build_id;
             std::fs::read(is_own.then_some("/proc/kallsyms")?).ok()
         })
-    }
-
-    /// The content of the source file that DWARF calls `path`.
-    pub fn source_file(&self, path: &str) -> Option<impl AsRef<[u8]> + use<>> {
-        let open = |place: &Place| mapped::map_path(&place.resolve()).ok();
-        (self.mapped_source_places(path).iter().find_map(open))
-            .or_else(|| self.archive.as_ref()?.source(path))
-            .or_else(|| self.in_roots(&Identity::default(), path.as_bytes()).iter().find_map(open))
     }
 }

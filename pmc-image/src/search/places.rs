@@ -30,6 +30,10 @@ impl Place {
         }
     }
 
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
     pub fn is_on_host(&self) -> bool {
         self.root == Path::new("/")
     }

@@ -184,8 +184,13 @@ impl Read for Cursor<'_> {
     }
 }
 
+/// Blames the temporary folder, as the input is not at fault.
 pub fn no_room(error: io::Error) -> io::Error {
-    io::Error::other(format!("cannot keep a copy in a temporary file ({error}); set TMPDIR"))
+    io::Error::other(format!(
+        "cannot write a temporary file in {}: {error}; \
+         make room there, or set TMPDIR to another folder",
+        tempfile::env::temp_dir().display()
+    ))
 }
 
 /// Adds up the bytes that pass.

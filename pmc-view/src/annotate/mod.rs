@@ -77,13 +77,20 @@ pub fn write(
     Ok(warnings.into_iter().collect())
 }
 
+/// Whether [`write`] would list a function of the kernel.
+pub fn lists_kernel_code(profile: &Profile, name: &str) -> bool {
+    let name = demangle(name);
+    profile.frames().iter().any(|frame| frame.is_kernel && is_called(frame, &name))
+}
+
+/// A C++ function may be given without its parameters.
+fn is_called(frame: &Frame, name: &str) -> bool {
+    frame.name.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
+}
+
 fn listings<'a>(profile: &'a Profile, name: &str, options: &Options) -> Vec<Listing<'a>> {
     let name = demangle(name);
-    // A C++ function may be given without its parameters.
-    let is_wanted = |frame: &Frame| {
-        frame.name.strip_prefix(&*name).is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
-    };
-    let wanted: Vec<_> = profile.frames().iter().map(is_wanted).collect();
+    let wanted: Vec<_> = profile.frames().iter().map(|frame| is_called(frame, &name)).collect();
     let image_of = |frame: &Frame| {
         profile.images().iter().position(|used| {
             frame.image.as_deref() == Some(&lossy(&used.image.identity().path))

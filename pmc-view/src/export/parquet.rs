@@ -55,10 +55,23 @@ pub fn write_parquet(logs: &[(&Recording, Index)], out: &mut dyn Write) -> Resul
         )));
     }
     // The writer needs a sink that it may send to another thread.
-    let mut file = tempfile::tempfile()?;
+    let mut file = tempfile::tempfile().map_err(pmc_output::Error::temporary)?;
+    write_file(logs, &keys, &file).map_err(|error| match error {
+        Error::Write(error) => pmc_output::Error::temporary(error).into(),
+        error => error,
+    })?;
+    file.rewind()?;
+    Ok(io::copy(&mut file, out).map(drop)?)
+}
+
+fn write_file(
+    logs: &[(&Recording, Index)],
+    keys: &BTreeSet<&str>,
+    file: &std::fs::File,
+) -> Result<(), Error> {
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-    let mut writer = schema(&keys)
-        .and_then(|schema| SerializedFileWriter::new(&file, schema, properties.into()))
+    let mut writer = schema(keys)
+        .and_then(|schema| SerializedFileWriter::new(file, schema, properties.into()))
         .map_err(io::Error::from)?;
     for (recording, index) in logs {
         let (profile, facts, mut finder, mut entries) =
@@ -67,7 +80,7 @@ pub fn write_parquet(logs: &[(&Recording, Index)], out: &mut dyn Write) -> Resul
             profile.frames().iter().map(|frame| (&*frame.name).into()).collect();
         let mut flush = |entries: &mut Vec<Entry<'_>>, least: usize| {
             if entries.len() >= least {
-                write_group(writer.next_row_group()?, entries, profile, &names, &keys)?;
+                write_group(writer.next_row_group()?, entries, profile, &names, keys)?;
                 entries.clear();
             }
             io::Result::Ok(())
@@ -94,8 +107,7 @@ pub fn write_parquet(logs: &[(&Recording, Index)], out: &mut dyn Write) -> Resul
         flush(&mut entries, 1)?;
     }
     writer.close().map_err(io::Error::from)?;
-    file.rewind()?;
-    Ok(io::copy(&mut file, out).map(drop)?)
+    Ok(())
 }
 
 fn schema(keys: &BTreeSet<&str>) -> Result<Arc<Type>, ParquetError> {

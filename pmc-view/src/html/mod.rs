@@ -4,9 +4,12 @@
 //! call tree, each its distance to its parent and its frame. Then the rows: each its node, its
 //! series and the number of its cells, and for each cell its column of time and its samples.
 
+mod command;
+
 use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+pub use command::without_arguments;
 use pmc_profile::{Frame, Index, Profile, Recording};
 use prost::encoding::encode_varint;
 use serde_json::{Value, json};

@@ -58,6 +58,8 @@ pub struct Summary {
     pub excursions: u64,
     /// How often decoding failed.
     pub faults: u64,
+    /// Whether what was written holds kernel addresses.
+    pub has_kernel_addresses: bool,
     /// A message for the first failure of each kind in each mapping.
     messages: IndexMap<(FaultKind, String), String>,
 }
@@ -134,6 +136,7 @@ pub fn write_raw(
     let (mut sink, mut summary) = (Sink::new(options, out), Summary::default());
     while decode_stretch(&mut decoder, &mut process, Some(&mut sink), &mut summary)? {}
     summary.instructions = sink.instructions;
+    summary.has_kernel_addresses = sink.has_kernel_addresses();
     Ok(sink.finish().map(|()| summary)?)
 }
 
@@ -192,5 +195,6 @@ pub fn write_perf(
         processes.insert(pid, (stamps, process));
     }
     summary.instructions = sink.instructions;
+    summary.has_kernel_addresses = sink.has_kernel_addresses();
     Ok(sink.finish().map(|()| summary)?)
 }

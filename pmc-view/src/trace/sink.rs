@@ -60,6 +60,7 @@ pub struct Sink<'a> {
     calls: Calls,
     other_threads: HashMap<u32, Calls>,
     pub instructions: u64,
+    has_written_kernel_address: bool,
 }
 
 impl<'a> Sink<'a> {
@@ -75,7 +76,14 @@ impl<'a> Sink<'a> {
             calls,
             other_threads,
             instructions: 0,
+            has_written_kernel_address: false,
         }
+    }
+
+    /// Whether a kernel address is in what it writes, by itself or in place of a name.
+    pub fn has_kernel_addresses(&self) -> bool {
+        self.has_written_kernel_address
+            || self.functions.iter().any(|name| crate::privacy::mentions_kernel_address(name))
     }
 
     pub fn switch_to(&mut self, pid: i32, tid: u32) -> io::Result<()> {
@@ -111,6 +119,8 @@ impl<'a> Sink<'a> {
             }
             Event::Unmapped(address) if !matches!(self.calls.last, Some((Exit::Far, _))) => {
                 self.calls.last = self.calls.last.map(|(_, resume)| (Exit::Far, resume));
+                self.has_written_kernel_address |=
+                    address >> 63 != 0 && self.options.form != Form::Folded;
                 self.remark(format_args!("code outside every mapping, at {address:#x}"))?;
             }
             _ => {}
@@ -129,6 +139,7 @@ impl<'a> Sink<'a> {
             Named::at(block.start, process.program.memory(), self.options, &mut self.functions)
         });
         if self.options.form == Form::Instructions {
+            self.has_written_kernel_address |= block.start >> 63 != 0;
             let lines = process.listings.entry(id).or_insert_with(|| {
                 let Code::Bytes(code) = process.program.memory().code_at(block.start) else {
                     return Vec::new();

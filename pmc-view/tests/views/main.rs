@@ -14,6 +14,7 @@ mod interactive;
 mod kernels;
 mod mutation;
 mod names;
+mod outputs;
 mod pages;
 mod real_logs;
 mod time;

@@ -1,28 +1,22 @@
 //! Where `-O` sends the log.
 
 use std::ffi::OsStr;
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, Write};
 use std::net::TcpStream;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::os::fd::OwnedFd;
+use std::path::Path;
 
+use pmc_output::{Kind, LiveFile, LiveOptions, Plan, Standard};
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 use super::Sink;
 use crate::failure::{Doing, Result};
 
-/// Logs hold kernel addresses, which ordinary users are not meant to know.
-const PRIVATE: u32 = 0o600;
-
 /// A log's file, pipe or socket. A file keeps its old content until the first record comes.
 pub struct Destination {
-    file: File,
+    file: LiveFile,
     is_compressed: bool,
-    must_truncate: bool,
-    /// A file that did not exist, and is removed again if nothing is written.
-    created: Option<PathBuf>,
 }
 
 /// `HOST:PORT`, if that is what `name` is. As in pmcstat, a leading `/` or `.` makes it a file.
@@ -40,43 +34,31 @@ pub fn is_compressed(name: &OsStr) -> bool {
 }
 
 impl Destination {
-    pub fn open(name: &OsStr) -> Result<Self> {
-        let path = Path::new(name);
+    /// With `keeps_previous`, the first record renames an older log to `NAME.old`.
+    pub fn new(name: &OsStr, keeps_previous: bool, plan: &mut Plan) -> Result<Self> {
         if name == "-" {
-            return io::stdout()
-                .as_fd()
-                .try_clone_to_owned()
-                .map(Self::from)
-                .doing("write the log");
+            let file = Standard::Output.duplicate().doing("write the log")?;
+            return Ok(Self { file: file.into(), is_compressed: false });
         }
         if let Some(address) = is_address(name) {
             let stream = TcpStream::connect(address).doing(format_args!("connect to {address}"))?;
-            return Ok(OwnedFd::from(stream).into());
+            let file = File::from(OwnedFd::from(stream));
+            return Ok(Self { file: file.into(), is_compressed: false });
         }
-        let created = path.symlink_metadata().is_err().then(|| path.into());
-        let file =
-            File::options().write(true).create(true).truncate(false).mode(PRIVATE).open(path);
-        let file = file.doing(format_args!("open {} for writing", path.display()))?;
-        let must_truncate =
-            file.metadata().is_ok_and(|metadata| metadata.is_file()) && !path.starts_with("/dev");
-        Ok(Self { file, is_compressed: is_compressed(name), must_truncate, created })
+        let options = LiveOptions { kind: Kind::Log, is_private: true, keeps_previous };
+        Ok(Self { file: plan.live(name.as_ref(), options)?, is_compressed: is_compressed(name) })
     }
-}
 
-impl From<OwnedFd> for Destination {
-    fn from(descriptor: OwnedFd) -> Self {
-        Self { file: descriptor.into(), is_compressed: false, must_truncate: false, created: None }
+    /// A log that is the only file of its run.
+    #[cfg(test)]
+    pub fn open(name: &OsStr) -> Result<Self> {
+        Self::new(name, false, &mut Plan::default())
     }
 }
 
 impl Sink for Destination {
     fn take(&mut self, records: &[u8]) -> io::Result<()> {
-        self.created = None;
-        if std::mem::take(&mut self.must_truncate) {
-            self.file.set_len(0)?;
-            // Another user's file that we may write to keeps its mode.
-            _ = self.file.set_permissions(Permissions::from_mode(PRIVATE));
-        }
+        self.file.begin().map_err(io::Error::other)?;
         let written = match self.is_compressed {
             // A frame for each batch, so that all that was written can be read after a crash.
             true => self.file.write_all(&compress_to_vec(records, CompressionLevel::Fastest)),
@@ -84,11 +66,5 @@ impl Sink for Destination {
         };
         // Unlike a report, a log whose reader has left is a loss that must be told.
         written.map_err(io::Error::other)
-    }
-}
-
-impl Drop for Destination {
-    fn drop(&mut self) {
-        self.created.iter().for_each(|path| _ = std::fs::remove_file(path));
     }
 }

@@ -21,7 +21,7 @@ use scribe::{Batch, Scribe};
 pub use scribe::{Sink, Summary};
 pub use symbols::{Lookup, NameSource};
 
-use crate::failure::{Doing, Result};
+use crate::failure::Result;
 
 /// Records wait for at most this long, so that a killed recorder leaves nearly all.
 const BATCH_TIME: Duration = Duration::from_millis(200);
@@ -156,6 +156,6 @@ impl Journal {
     }
 
     fn explain<T>(&self, outcome: io::Result<T>) -> Result<T> {
-        outcome.doing(format_args!("write {}", self.name))
+        crate::outputs::explain_write(outcome, &self.name)
     }
 }

@@ -2,15 +2,63 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use pmc_output::{Kind, OutputFile, Plan, Target};
 use pmc_profile::{LogFile, Recording};
 use pmc_view::pmcstat::{Analysis, Settings, dump};
-use pmc_view::{Error, OutputFile, ProgressBar};
+use pmc_view::privacy::KernelFrames;
+use pmc_view::{Error, ProgressBar};
 
 use super::Printer;
 use crate::cli::Options;
-use crate::failure::{Doing, Result, Status, Warnings};
+use crate::failure::{Result, Status, Warnings};
+use crate::outputs::explain_write;
+
+/// Where one report goes.
+enum Route {
+    /// The print stream, which `-` stands for.
+    Printer,
+    File(Target),
+}
+
+/// Where the reports that were asked for go.
+pub struct Reports {
+    call_graph: Option<Route>,
+    call_tree: Option<Route>,
+    leaves: Option<Route>,
+    frames: Option<Route>,
+    image_map: Option<Route>,
+}
+
+impl Reports {
+    /// Checks their files, and changes none.
+    pub fn check(options: &Options, plan: &mut Plan) -> Result<Self> {
+        let analyses = &options.analyses;
+        let mut route = |path: &Option<PathBuf>| {
+            let Some(path) = path else { return Ok(None) };
+            if path == Path::new("-") {
+                return Ok(Some(Route::Printer));
+            }
+            let target = plan.output(path, Kind::Report)?;
+            // The names of -g's own files are known only once the log has been read.
+            if analyses.gprof && target.file().and_then(Path::extension) == Some("gmon".as_ref()) {
+                return Err(Status::Usage.because(format!(
+                    "will not write {}: -g's own files end in .gmon; choose another name",
+                    path.display()
+                )));
+            }
+            Ok(Some(Route::File(target)))
+        };
+        Ok(Self {
+            call_graph: route(&analyses.call_graph)?,
+            call_tree: route(&analyses.call_tree)?,
+            leaves: route(&analyses.leaves)?,
+            frames: route(&analyses.frames)?,
+            image_map: route(&analyses.image_map)?,
+        })
+    }
+}
 
 /// Where the files of a log are looked for.
 pub fn search_options(options: &Options) -> pmc_profile::Options {
@@ -42,7 +90,13 @@ pub fn settings(options: &Options) -> Settings {
 }
 
 /// Reads the log in `input`, which messages call `name`. With no report asked for, this is the dump.
-pub fn write(name: &str, input: File, options: &Options, printer: &mut Printer) -> Result<()> {
+pub fn write(
+    name: &str,
+    input: File,
+    options: &Options,
+    reports: &Reports,
+    printer: &mut Printer,
+) -> Result<()> {
     let search = search_options(options);
     let mut bar = (options.verbosity > 0).then(|| ProgressBar::start(&search.progress));
     let logs = LogFile::from_file(name, input, &search.progress)
@@ -55,7 +109,6 @@ pub fn write(name: &str, input: File, options: &Options, printer: &mut Printer) 
             .iter()
             .for_each(|warning| warnings.add(format!("{}: {warning}", log.log().name())));
     }
-    let (stream, map_file) = (Some(Path::new("-")), analyses.image_map.as_deref());
     let reported = logs.iter().filter(|_| analyses.has_report());
     let all = explain(
         reported.map(|log| Analysis::new(log, settings(options))).collect::<Result<Vec<_>, _>>(),
@@ -68,21 +121,25 @@ pub fn write(name: &str, input: File, options: &Options, printer: &mut Printer) 
     // It would mix with whatever else goes to its terminal.
     bar.take_if(|_| printer.height().is_some() || !warnings.is_empty());
     warnings.print(options.verbosity);
+    let stream = Some(&Route::Printer);
+    let mut writer = Writer { printer, staged: Vec::new() };
     let Some(analysis) = all.first() else {
-        write_to(map_file, printer, |out| Ok(writeln!(out, "MAP:")?))?;
-        return write_to(stream, printer, |out| {
-            logs.iter().try_for_each(|log| dump::write(log, out))
-        });
+        writer.write(reports.image_map.as_ref(), false, |out| Ok(writeln!(out, "MAP:")?))?;
+        writer.write(stream, true, |out| logs.iter().try_for_each(|log| dump::write(log, out)))?;
+        return writer.commit();
     };
 
-    write_to(analyses.call_graph.as_deref(), printer, |out| {
+    let kernel = explain(kernel_frames(&logs, options, reports), "")?;
+    writer.write(reports.call_graph.as_ref(), kernel == KernelFrames::Unnamed, |out| {
         Ok(all.iter().try_for_each(|one| one.write_call_graph(out))?)
     })?;
-    write_to(analyses.call_tree.as_deref(), printer, |out| analysis.write_call_tree(out))?;
-    write_to(analyses.leaves.as_deref(), printer, |out| {
+    writer.write(reports.call_tree.as_ref(), kernel != KernelFrames::Absent, |out| {
+        analysis.write_call_tree(out)
+    })?;
+    writer.write(reports.leaves.as_ref(), true, |out| {
         all.iter().try_for_each(|one| one.write_leaves(out))
     })?;
-    write_to(analyses.frames.as_deref(), printer, |out| {
+    writer.write(reports.frames.as_ref(), true, |out| {
         all.iter().try_for_each(|one| one.write_frames(out))
     })?;
     drop(bar);
@@ -94,34 +151,81 @@ pub fn write(name: &str, input: File, options: &Options, printer: &mut Printer) 
     } else {
         map.extend(b"MAP:\n");
     }
-    let map_file = map_file.or(stream.filter(|_| analyses.gprof && options.verbosity > 1));
-    write_to(map_file, printer, |out| Ok(out.write_all(&map)?))?;
+    let shows_map = analyses.gprof && options.verbosity > 1;
+    let map_route = reports.image_map.as_ref().or(stream.filter(|_| shows_map));
+    writer.write(map_route, false, |out| Ok(out.write_all(&map)?))?;
     warnings.print(options.verbosity);
-    write_to(stream.filter(|_| options.verbosity > 0), printer, |out| {
+    // The reports are whole, even if the reader of the statistics has left.
+    writer.commit()?;
+    writer.write(stream.filter(|_| options.verbosity > 0), false, |out| {
         all.iter().try_for_each(|one| one.write_statistics(options.verbosity > 1, out))
     })
 }
 
-/// Does nothing without a `path`. `-` is the print stream.
-fn write_to(
-    path: Option<&Path>,
-    printer: &mut Printer,
-    write: impl FnOnce(&mut dyn Write) -> Result<(), Error>,
-) -> Result<()> {
-    let Some(path) = path else { return Ok(()) };
-    if path == Path::new("-") {
-        let mut out = BufWriter::with_capacity(64 << 10, printer.clone());
-        return explain(write(&mut out).and_then(|()| Ok(out.flush()?)), &printer.name);
+/// What `-G` and `-F` show of the kernel. It takes a pass, so it is found only if a mode is at stake.
+fn kernel_frames(
+    logs: &[Recording],
+    options: &Options,
+    reports: &Reports,
+) -> Result<KernelFrames, Error> {
+    let is_file = |route: &Route| match route {
+        Route::Printer => options.print_to.is_some(),
+        Route::File(target) => target.file().is_some(),
+    };
+    let mut found = KernelFrames::Absent;
+    if reports.call_graph.iter().chain(&reports.call_tree).any(is_file) {
+        for log in logs {
+            found = found.max(KernelFrames::of_log(log, settings(options).selection)?);
+        }
     }
-    let name = path.display().to_string();
-    let mut file =
-        OutputFile::create(path, false).doing(format_args!("open {name} for writing"))?;
-    explain(write(&mut file).and_then(|()| Ok(file.commit()?)), &name)
+    Ok(found)
+}
+
+/// Holds the files back until all are whole, so that a failure leaves every old one alone.
+struct Writer<'a> {
+    printer: &'a mut Printer,
+    staged: Vec<OutputFile>,
+}
+
+impl Writer<'_> {
+    /// Does nothing without a `route`.
+    fn write(
+        &mut self,
+        route: Option<&Route>,
+        is_private: bool,
+        write: impl FnOnce(&mut dyn Write) -> Result<(), Error>,
+    ) -> Result<()> {
+        let write_all = |out: &mut dyn Write| write(out).and_then(|()| Ok(out.flush()?));
+        match route {
+            None => Ok(()),
+            Some(Route::Printer) => {
+                if is_private {
+                    self.printer.file().make_private()?;
+                }
+                let mut out = BufWriter::with_capacity(64 << 10, self.printer.clone());
+                explain(write_all(&mut out), &self.printer.name)
+            }
+            Some(Route::File(target)) => {
+                let mut file = target.clone().stage()?;
+                if is_private {
+                    file.make_private();
+                }
+                explain(write_all(&mut file), &target.name().display().to_string())?;
+                self.staged.push(file);
+                Ok(())
+            }
+        }
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        Ok(self.staged.drain(..).try_for_each(OutputFile::commit)?)
+    }
 }
 
 fn explain<T>(outcome: Result<T, Error>, output: &str) -> Result<T> {
     outcome.or_else(|error| match error {
-        Error::Write(error) => Err(error).doing(format_args!("write {output}")),
+        Error::Write(error) => explain_write(Err(error), output),
+        Error::Output(error) => Err(error.into()),
         error => Err(Status::Data.because(error)),
     })
 }

@@ -9,6 +9,7 @@ mod install;
 mod labels;
 mod manuals;
 mod names;
+mod outputs;
 mod reports;
 mod sampling;
 mod stopping;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use pmc_output::Kind;
 use pmc_view::{By, Format};
 
 use crate::options::{Choice, Files, Output};
@@ -158,6 +159,9 @@ pub enum SampleView {
         /// The heading of the page [default: the log's name]
         #[arg(long)]
         title: Option<String>,
+        /// Show the whole recorded command line, and not just the program's name
+        #[arg(long)]
+        command_line: bool,
         #[command(flatten)]
         common: Common,
     },
@@ -170,7 +174,7 @@ pub enum SampleView {
         #[command(flatten)]
         common: Common,
     },
-    /// A smaller log, with only the chosen samples
+    /// A smaller log, with only the chosen samples and their processes
     #[command(
         after_help = "Example: pmc-view filter out.pmclog --comm nginx --time 2..3 -o small.pmclog"
     )]
@@ -260,19 +264,12 @@ pub struct Diff {
     pub common: Common,
 }
 
-impl Diff {
-    pub fn is_picture(&self) -> bool {
-        let path = self.common.output.output.as_ref();
-        self.flamegraph || path.is_some_and(|path| path.extension().is_some_and(|end| end == "svg"))
-    }
-}
-
 #[derive(Debug, Args)]
 #[command(mut_arg("output", |output| output.required(true)))]
 pub struct Archive {
     /// A log or perf.data, plain or compressed; `-` is standard input
     pub log: PathBuf,
-    /// Add the source files that the samples touch
+    /// Add the sampled source files that every user may read, or that lie in a folder given
     #[arg(long)]
     pub sources: bool,
     /// Add every image that was mapped, sampled or not, as `trace` needs
@@ -364,6 +361,26 @@ impl SampleView {
         }
     }
 
+    fn common_mut(&mut self) -> &mut Common {
+        match self {
+            Self::Dump(common)
+            | Self::Folded(common)
+            | Self::Filter(common)
+            | Self::Diff(Diff { common, .. })
+            | Self::Info { common, .. }
+            | Self::Callgraph { common, .. }
+            | Self::Top { common, .. }
+            | Self::Summary { common, .. }
+            | Self::Flamegraph { common, .. }
+            | Self::Annotate { common, .. }
+            | Self::Timeline { common, .. }
+            | Self::Ibs { common, .. }
+            | Self::Browse { common, .. }
+            | Self::Html { common, .. }
+            | Self::Export { common, .. } => common,
+        }
+    }
+
     /// Whether it takes every event by default, and keeps them apart.
     pub fn takes_all_events(&self) -> bool {
         match self {
@@ -387,15 +404,46 @@ impl View {
         }
     }
 
+    pub fn output_mut(&mut self) -> Option<&mut Output> {
+        match self {
+            Self::OfSamples(view) => Some(&mut view.common_mut().output),
+            Self::Archive(Archive { output, .. })
+            | Self::Maps(Maps { output, .. })
+            | Self::Trace(Trace { output, .. }) => Some(output),
+            Self::Completions { .. } => None,
+        }
+    }
+
     /// The file that its result goes to, unless that is standard output.
     pub fn output_path(&self) -> Option<&Path> {
         self.output()?.output.as_deref().filter(|path| path.as_os_str() != "-")
     }
 
-    /// Whether its result holds a log's records, which have kernel addresses and labels.
-    pub fn is_private(&self) -> bool {
-        matches!(self, Self::Archive(_))
-            || matches!(self, Self::OfSamples(view) if matches!(**view, SampleView::Filter(_)))
+    /// The files that it is told to read.
+    pub fn inputs(&self) -> Vec<&Path> {
+        match self {
+            Self::OfSamples(view) => view.common().logs.iter().map(PathBuf::as_path).collect(),
+            Self::Archive(Archive { log, .. }) | Self::Maps(Maps { log, .. }) => vec![log],
+            Self::Trace(Trace { trace, log, maps, elf, .. }) => {
+                let images = log.iter().chain(maps).chain(elf.iter().map(|(path, _)| path));
+                images.chain([trace]).map(PathBuf::as_path).collect()
+            }
+            Self::Completions { .. } => Vec::new(),
+        }
+    }
+
+    /// What its result is, which decides what that may replace.
+    pub fn output_kind(&self) -> Kind {
+        match self {
+            Self::Archive(_) => Kind::Archive,
+            Self::OfSamples(view) if matches!(**view, SampleView::Filter(_)) => Kind::Log,
+            _ => Kind::Report,
+        }
+    }
+
+    #[cfg(unix)]
+    pub fn is_interactive(&self) -> bool {
+        matches!(self, Self::OfSamples(view) if matches!(**view, SampleView::Browse { .. }))
     }
 
     /// Whether its result is no text.
@@ -403,6 +451,7 @@ impl View {
         let is_binary = |view: &SampleView| {
             matches!(view, SampleView::Export { to: Target::Pprof | Target::Parquet, .. })
         };
-        self.is_private() || matches!(self, Self::OfSamples(view) if is_binary(view))
+        self.output_kind() != Kind::Report
+            || matches!(self, Self::OfSamples(view) if is_binary(view))
     }
 }

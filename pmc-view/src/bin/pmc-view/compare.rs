@@ -1,22 +1,24 @@
 //! `diff`: counts both sides alike, and writes what changed.
 
 use pmc_profile::Profile;
-use pmc_view::{By, diff, top};
+use pmc_view::{By, diff, privacy, top};
 
 use crate::args::{Common, Diff};
 use crate::session::Session;
-use crate::views::picture;
+use crate::views::{picture, shows_frames};
 use crate::{Failure, Sink, report};
 
 pub fn write(arguments: &Diff, sink: &mut Sink<'_>) -> Result<(), Failure> {
-    let by = if arguments.is_picture() { &By::Function } else { &arguments.by };
+    let by = if arguments.flamegraph { &By::Function } else { &arguments.by };
     let sides = count(arguments, by, &mut sink.flaw)?;
+    sink.is_private =
+        shows_frames(by) && sides.iter().any(|(_, profile)| privacy::has_kernel_addresses(profile));
     let events = [0, 1].map(|side| sides[side].0.event());
     if events[0] != events[1] {
         report("warning", &format!("comparing different events: {} and {}", events[0], events[1]));
     }
     let comparison = diff::Comparison::new([0, 1].map(|side| (&sides[side].1, events[side])), by);
-    if arguments.is_picture() {
+    if arguments.flamegraph {
         return Ok(
             comparison.write_picture(&picture(&arguments.title, &arguments.pruning), sink.out)?
         );

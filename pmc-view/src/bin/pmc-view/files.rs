@@ -43,8 +43,20 @@ pub fn write_archive(arguments: &Archive, sink: &mut Sink<'_>) -> Result<(), Fai
             ),
         );
     }
-    let sources =
-        if options.sources { format!(" and {} source(s)", summary.sources) } else { String::new() };
+    for path in &summary.private_sources {
+        let folder = path.rsplit_once('/').map_or(".", |(folder, _)| folder);
+        report(
+            "warning",
+            &format!(
+                "left out {path}: not every user may read it; --source-map {folder}={folder} packs it"
+            ),
+        );
+    }
+    for path in &summary.sources {
+        report("note", &format!("packed the source file {path}"));
+    }
+    let count = summary.sources.len();
+    let sources = if options.sources { format!(" and {count} source(s)") } else { String::new() };
     report(
         "note",
         &format!("packed the log with {} image or debug file(s){sources}", summary.files),
@@ -80,6 +92,7 @@ pub fn write_maps(arguments: &Maps, sink: &mut Sink<'_>) -> Result<(), Failure> 
     if mappings.iter().any(|mapping| recording.image(mapping.image).image.bytes().is_none()) {
         sink.flaw.get_or_insert("an image is missing".into());
     }
+    sink.is_private = maps::are_of_kernel(&recording, &mappings);
     if !arguments.ptxed {
         return Ok(maps::write(&recording, &mappings, &sink.style, sink.out)?);
     }

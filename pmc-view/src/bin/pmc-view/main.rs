@@ -6,6 +6,7 @@ mod console;
 mod files;
 mod options;
 mod session;
+mod suffix;
 mod trace;
 mod unmatched;
 mod usage;
@@ -17,7 +18,8 @@ use std::process::ExitCode;
 
 use args::View;
 use console::report;
-use pmc_view::{OutputFile, Style};
+use pmc_output::{Kind, OutputFile, Plan, Standard};
+use pmc_view::Style;
 
 enum Failure {
     Write(io::Error),
@@ -27,6 +29,12 @@ enum Failure {
 impl<E: Into<pmc_view::Error>> From<E> for Failure {
     fn from(error: E) -> Self {
         match error.into() {
+            pmc_view::Error::Write(error)
+            | pmc_view::Error::Output(pmc_output::Error::Write { source: error, .. })
+                if error.kind() == io::ErrorKind::BrokenPipe =>
+            {
+                Self::Write(error)
+            }
             pmc_view::Error::Write(error) => Self::Write(error),
             error => Self::Other(error.to_string()),
         }
@@ -38,6 +46,8 @@ struct Sink<'a> {
     out: &'a mut dyn Write,
     style: Style,
     flaw: Option<String>,
+    /// Whether the result holds kernel addresses, so that only its owner may read it.
+    is_private: bool,
 }
 
 fn main() -> ExitCode {
@@ -45,7 +55,7 @@ fn main() -> ExitCode {
     let view = usage::parse();
     let path = view.output_path();
     console::show_progress(true);
-    let outcome = run(&view, path);
+    let outcome = run(&view);
     console::show_progress(false);
     match outcome {
         Ok(()) => return ExitCode::SUCCESS,
@@ -61,13 +71,32 @@ fn main() -> ExitCode {
     ExitCode::FAILURE
 }
 
-fn run(view: &View, path: Option<&std::path::Path>) -> Result<(), Failure> {
+/// Checks where the result goes, and opens that unless it is standard output.
+fn open_output(view: &View) -> Result<Option<OutputFile>, Failure> {
+    let mut plan = Plan::default();
+    for input in view.inputs() {
+        plan.input(input);
+    }
+    plan.standard(Standard::Error, Kind::Report)?;
+    let Some(path) = view.output_path() else {
+        plan.standard(Standard::Output, view.output_kind())?;
+        return Ok(None);
+    };
+    // The browser has handlers of its own, which restore the terminal.
+    #[cfg(unix)]
+    if !view.is_interactive() {
+        pmc_output::clean_up_on_signals()?;
+    }
+    Ok(Some(plan.output(path, view.output_kind())?.stage()?))
+}
+
+fn run(view: &View) -> Result<(), Failure> {
     let output = view.output();
     let threads = output.and_then(|output| output.threads).map_or(0, Into::into);
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
     pool.build_global().map_err(|error| Failure::Other(format!("--threads: {error}")))?;
 
-    let mut file = path.map(|path| OutputFile::create(path, view.is_private())).transpose()?;
+    let mut file = open_output(view)?;
     let is_terminal = file.is_none() && io::stdout().is_terminal();
     let mut stdout = BufWriter::with_capacity(64 << 10, console::Results { is_terminal });
     let mut style = Style::default();
@@ -78,6 +107,7 @@ fn run(view: &View, path: Option<&std::path::Path>) -> Result<(), Failure> {
         out: file.as_mut().map_or(&mut stdout as &mut dyn Write, |file| file),
         style,
         flaw: None,
+        is_private: false,
     };
     match view {
         View::OfSamples(view) => views::show(view, &mut sink)?,
@@ -94,5 +124,10 @@ fn run(view: &View, path: Option<&std::path::Path>) -> Result<(), Failure> {
     if let Some(flaw) = sink.flaw.filter(|_| output.is_some_and(|output| output.strict)) {
         return Err(Failure::Other(format!("{flaw}, and --strict was given")));
     }
-    Ok(file.map_or(Ok(()), OutputFile::commit)?)
+    let is_private = sink.is_private;
+    let Some(mut file) = file else { return Ok(()) };
+    if is_private {
+        file.make_private();
+    }
+    Ok(file.commit()?)
 }

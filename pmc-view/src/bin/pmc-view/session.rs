@@ -1,11 +1,12 @@
 //! Turns the options into opened inputs and profiles, and tells the user what to beware of.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
 use pmc_profile::{
     Event, EventId, Frame, Index, Labels, Options, Profile, Query, Recording, Source,
 };
-use pmc_view::advice;
+use pmc_view::{advice, privacy};
 
 use crate::options::{Choice, Files, Weight};
 use crate::{Failure, report, unmatched};
@@ -56,6 +57,8 @@ pub struct Session<'a> {
     pub events: Vec<String>,
     /// The first reason for `--strict` to fail.
     pub flaw: std::cell::RefCell<Option<String>>,
+    /// Whether the result holds kernel addresses. It starts from the frames that were counted.
+    pub has_kernel_addresses: Cell<bool>,
 }
 
 impl<'a> Session<'a> {
@@ -64,7 +67,13 @@ impl<'a> Session<'a> {
         for path in paths {
             sources.extend(open(path, &options, &mut flaw)?);
         }
-        let mut session = Self { choice, sources, events: Vec::new(), flaw: flaw.into() };
+        let mut session = Self {
+            choice,
+            sources,
+            events: Vec::new(),
+            flaw: flaw.into(),
+            has_kernel_addresses: Cell::new(false),
+        };
         for (code, _) in &files.event_name {
             if !session.all_events().any(|event| event.code == Some(*code)) {
                 let known =
@@ -206,6 +215,7 @@ impl<'a> Session<'a> {
         };
         let profiles = self.sources.iter().map(profile).collect::<Result<Vec<_>, Failure>>()?;
         self.note_missing_images(&Vec::from_iter(&profiles));
+        self.note_kernel_addresses(profiles.iter());
         Ok(profiles)
     }
 
@@ -217,7 +227,14 @@ impl<'a> Session<'a> {
         };
         let indexes = self.sources.iter().map(index).collect::<Result<Vec<_>, Failure>>()?;
         self.review(&indexes.iter().map(|log| log.1.profile()).collect::<Vec<_>>())?;
+        self.note_kernel_addresses(indexes.iter().map(|log| log.1.profile()));
         Ok(indexes)
+    }
+
+    fn note_kernel_addresses<'p>(&self, mut profiles: impl Iterator<Item = &'p Profile>) {
+        if profiles.any(privacy::has_kernel_addresses) {
+            self.has_kernel_addresses.set(true);
+        }
     }
 
     fn note_missing_images(&self, profiles: &[&Profile]) {

@@ -99,6 +99,7 @@ pub fn write(arguments: &Trace, sink: &mut Sink<'_>) -> Result<(), Failure> {
         )?
     };
 
+    sink.is_private = summary.has_kernel_addresses;
     sink.out.flush()?;
     summary.messages().for_each(|message| report("warning", &format!("{name}: {message}")));
     for (count, level, what) in [

@@ -4,11 +4,13 @@ use std::io::{self, IsTerminal};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
+use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use pmc_view::Format;
 
 use crate::args::{Command, Common, SampleView, Target, View};
 use crate::options::Weight;
+use crate::suffix;
 
 /// A shared option that some views lack. They take only its default, and their help omits it.
 struct Lacking {
@@ -47,6 +49,12 @@ fn lacking(view: &str) -> impl Iterator<Item = &'static Lacking> {
     LACKING.iter().filter(move |option| option.views.contains(&view))
 }
 
+/// Whether `--format` can give the view that form.
+pub fn has_format(view: &str, format: Format) -> bool {
+    !lacking(view).any(|option| option.id == "format")
+        && (format != Format::Csv || !matches!(view, "info" | "dump"))
+}
+
 /// The command line, with each view's own options.
 pub fn command() -> clap::Command {
     Command::command().mut_subcommands(|view| {
@@ -76,12 +84,22 @@ pub fn parse() -> View {
         *function = common.logs.pop().unwrap_or_default().to_string_lossy().into();
     }
     if let Some((name, given)) = matches.subcommand()
-        && let Some(reason) = fault(&view, name, given)
+        && let Err(reason) = settle(&mut view, name, given)
         && let Some(command) = command.find_subcommand_mut(name)
     {
         command.error(ErrorKind::ArgumentConflict, reason).exit();
     }
     view
+}
+
+/// Lets the output's name choose the format, and says why the result makes no sense if it does not.
+fn settle(view: &mut View, name: &str, given: &ArgMatches) -> Result<(), String> {
+    if view.output_path().is_some()
+        && given.value_source("format") != Some(ValueSource::CommandLine)
+    {
+        suffix::choose_format(view, name)?;
+    }
+    fault(view, name, given).map_or(Ok(()), |reason| Err(reason.into()))
 }
 
 fn fault(view: &View, name: &str, given: &ArgMatches) -> Option<&'static str> {
@@ -103,10 +121,7 @@ fn conflict(view: &SampleView) -> Option<&'static str> {
     let exports_to = |targets: &[Target]| matches!(view, Export { to, .. } if targets.contains(to));
     let faults = [
         (logs.is_empty(), "give a log, and then a function as `top` names it"),
-        (
-            output.format != Format::Text && matches!(view, Diff(diff) if diff.is_picture()),
-            NO_FORMAT,
-        ),
+        (output.format != Format::Text && matches!(view, Diff(diff) if diff.flamegraph), NO_FORMAT),
         (
             choice.event.len() > 1 && !view.takes_all_events(),
             "this view shows one event, so give one --event",
@@ -122,7 +137,7 @@ fn conflict(view: &SampleView) -> Option<&'static str> {
             "--invert needs --pid, --tid, --comm, --cpu, --time or --label",
         ),
         (
-            matches!(view, Diff(diff) if !diff.is_picture() && diff.pruning.depth.is_some()),
+            matches!(view, Diff(diff) if !diff.flamegraph && diff.pruning.depth.is_some()),
             "--depth is for the picture of --flamegraph",
         ),
         (matches!(view, Timeline { step: Some(0.0), .. }), "--step must be more than 0"),

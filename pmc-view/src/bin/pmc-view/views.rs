@@ -8,7 +8,7 @@ use pmc_view::top::Ratio;
 use pmc_view::{By, Format, Style};
 use pmc_view::{
     annotate, browse, callgraph, dump, export, filter, flamegraph, folded, html, ibs, info,
-    summary, timeline, top,
+    privacy, summary, timeline, top,
 };
 
 use crate::args::{Common, Listing, Pruning, SampleView, Target};
@@ -35,9 +35,20 @@ pub fn show(view: &SampleView, sink: &mut Sink<'_>) -> Result<(), Failure> {
     }
     write(view, &session, &sink.style, sink.out)?;
     sink.flaw = session.flaw.take();
+    sink.is_private = match view {
+        SampleView::Dump(_) => true,
+        SampleView::Summary { .. } | SampleView::Timeline { .. } => false,
+        SampleView::Top { by, .. } if !shows_frames(by) => false,
+        _ => session.has_kernel_addresses.get(),
+    };
     // Freeing a large history piece by piece takes longer than the process's end does.
     std::mem::forget(session);
     Ok(())
+}
+
+/// Whether the rows of such a table are named after frames.
+pub fn shows_frames(by: &By) -> bool {
+    matches!(by, By::Function | By::Line)
 }
 
 fn write(
@@ -51,7 +62,10 @@ fn write(
     let ratio_in =
         |profile: &Profile| Ratio::new(profile, [&session.events[0], &session.events[1]]);
     match view {
-        SampleView::Info { verbose, .. } => describe(session, *verbose, style, out)?,
+        SampleView::Info { verbose, .. } => {
+            let texts = describe(session, *verbose, style)?;
+            out.write_all(texts.join(if is_text { "\n" } else { "" }).as_bytes())?;
+        }
         SampleView::Dump(_) if !session.choice.filters() && session.events.is_empty() => {
             for source in &session.sources {
                 dump::write(require_log(source)?, None, style.format, out)?;
@@ -68,7 +82,11 @@ fn write(
                                 "the result is a log alone; the archive's files are not in it",
                             );
                         }
-                        filter::write(recording, &index, out)?
+                        if session.choice.filters() || !session.events.is_empty() {
+                            filter::write(recording, &index, out)?;
+                        } else {
+                            filter::write_whole(recording, out)?;
+                        }
                     }
                     _ => dump::write(recording, Some(&index), style.format, out)?,
                 }
@@ -118,13 +136,10 @@ fn write(
         SampleView::Annotate { function, listing, .. } => {
             session.sources.iter().try_for_each(|source| require_log(source).map(drop))?;
             query.detail = Detail::Address;
-            let warnings = annotate::write(
-                &session.merged(&query)?,
-                function,
-                &annotation(session, listing),
-                style,
-                out,
-            )?;
+            let profile = session.merged(&query)?;
+            session.has_kernel_addresses.set(annotate::lists_kernel_code(&profile, function));
+            let warnings =
+                annotate::write(&profile, function, &annotation(session, listing), style, out)?;
             warnings.iter().for_each(|warning| report("warning", warning));
         }
         SampleView::Timeline { by, step, limit, .. } => {
@@ -150,7 +165,9 @@ fn write(
             ibs::write(&session.indexes(&query)?, limit.rows(style.format), style, out)?;
         }
         SampleView::Browse { listing, .. } => run_browser(session, query, listing)?,
-        SampleView::Html { title, .. } => write_page(session, query, title.as_deref(), out)?,
+        SampleView::Html { title, command_line, .. } => {
+            write_page(session, query, title.as_deref(), *command_line, out)?;
+        }
         SampleView::Export { to, .. } => write_export(session, query, *to, out)?,
         SampleView::Diff(_) => {}
     }
@@ -175,20 +192,16 @@ fn annotation(session: &Session<'_>, listing: &Listing) -> annotate::Options {
     options
 }
 
-fn describe(
-    session: &Session<'_>,
-    verbose: bool,
-    style: &Style,
-    out: &mut dyn Write,
-) -> Result<(), Failure> {
+/// What `info` says of each input.
+fn describe(session: &Session<'_>, verbose: bool, style: &Style) -> Result<Vec<String>, Failure> {
     let (event, mut query) = (session.event(), session.choice.query());
     query.no_inline |= query.filter.is_empty();
     let profiles = session
         .profiles_of(&[event.into()], &query, |query| query.by_cpu = session.choice.filters())?;
     session.explain_if_empty(&Vec::from_iter(&profiles))?;
-    for (index, (source, profile)) in session.sources.iter().zip(profiles).enumerate() {
-        out.write_all(if index > 0 && style.format == Format::Text { b"\n" } else { b"" })?;
-
+    let mut texts = Vec::new();
+    for (source, profile) in session.sources.iter().zip(profiles) {
+        let out = &mut Vec::new();
         match source {
             Source::Log(log) => info::write(
                 log,
@@ -201,8 +214,12 @@ fn describe(
             Source::Text(text) => info::write_imported(text, &profile, style, out)?,
             _ => {}
         }
+        texts.push(String::from_utf8_lossy(out).into_owned());
     }
-    Ok(())
+    // It shows no frames, but may tell at which address a kernel's file does not fit.
+    let has_addresses = texts.iter().any(|text| privacy::mentions_kernel_address(text));
+    session.has_kernel_addresses.set(has_addresses);
+    Ok(texts)
 }
 
 fn run_browser(session: &Session<'_>, mut query: Query, listing: &Listing) -> Result<(), Failure> {
@@ -242,10 +259,16 @@ fn write_page(
     session: &Session<'_>,
     mut query: Query,
     title: Option<&str>,
+    shows_command_line: bool,
     out: &mut dyn Write,
 ) -> Result<(), Failure> {
-    let mut health = Vec::new();
-    describe(session, false, &Style::default(), &mut health)?;
+    let mut texts = describe(session, false, &Style::default())?;
+    for (text, source) in texts.iter_mut().zip(&session.sources) {
+        let capture = source.recording().and_then(|log| log.facts().capture.as_ref());
+        if let Some(capture) = capture.filter(|_| !shows_command_line) {
+            *text = html::without_arguments(text, &capture.command);
+        }
+    }
     query.by_labels = true;
     let (logs, untimed) = if session.sources.iter().all(|source| source.recording().is_some()) {
         By::Thread.split(&mut query);
@@ -253,7 +276,8 @@ fn write_page(
     } else {
         (Vec::new(), session.profiles(&query, |query| By::Thread.split(query))?)
     };
-    let (health, mut content) = (String::from_utf8_lossy(&health), html::Content::default());
+    let health = texts.join("\n");
+    let mut content = html::Content::default();
     (content.title, content.event, content.health) =
         (title.unwrap_or(session.sources[0].name()), session.event(), &health);
     (content.logs, content.untimed, content.roots) = (&logs, &untimed, &session.choice.group_by);

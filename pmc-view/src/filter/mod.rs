@@ -1,11 +1,16 @@
-//! A log without the samples that a query does not take.
+//! A log with only the samples that a query takes, and only the processes that those are of.
 
-use std::io::Write;
+mod inherit;
+mod kept;
+mod lives;
+mod rewrite;
 
-use foldhash::HashMap;
+use std::io::{self, Write};
+
+use kept::Kept;
 use pmc_profile::{Index, Recording};
-use pmclog_format::extension::{Assembler, Extension};
 use pmclog_format::{Kind, RawRecord};
+use rewrite::Rewriter;
 
 use crate::Error;
 
@@ -35,25 +40,25 @@ pub(crate) fn for_each_kept(
     })
 }
 
-/// Writes a log with the samples in `index`, their labels, and every other record.
+/// Writes a log with the samples in `index` and all that they need to be resolved as before. It has
+/// nothing of the processes that have no such sample, and no command line.
 pub fn write(recording: &Recording, index: &Index, out: &mut dyn Write) -> Result<(), Error> {
-    out.write_all(recording.facts().container.as_ref().map_or(&[], |container| container.bytes()))?;
-    let (mut assembler, mut pieces, mut unused_labels) =
-        (Assembler::default(), Vec::new(), HashMap::default());
+    let mut rewriter = Rewriter::new(Kept::find(recording, index)?, recording.facts());
+    let mut bytes = Vec::new();
+    write_container(recording, out)?;
     for_each_kept(recording, Some(index), |raw| {
-        pieces.extend_from_slice(raw.bytes());
-        match assembler.push(raw) {
-            Ok(None) if raw.is_extension() => return Ok(()),
-            Ok(Some(Extension::Labels(set))) => {
-                _ = unused_labels.insert(set.id, std::mem::take(&mut pieces))
-            }
-            Ok(Some(Extension::SampleNote(note))) => {
-                out.write_all(&unused_labels.remove(&note.label_set).unwrap_or_default())?
-            }
-            _ => {}
-        }
-        out.write_all(&pieces)?;
-        pieces.clear();
-        Ok(())
+        bytes.clear();
+        rewriter.push(raw, &mut bytes)?;
+        Ok(out.write_all(&bytes)?)
     })
+}
+
+/// Writes a log with every record that is whole.
+pub fn write_whole(recording: &Recording, out: &mut dyn Write) -> Result<(), Error> {
+    write_container(recording, out)?;
+    for_each_kept(recording, None, |raw| Ok(out.write_all(raw.bytes())?))
+}
+
+fn write_container(recording: &Recording, out: &mut dyn Write) -> io::Result<()> {
+    out.write_all(recording.facts().container.as_ref().map_or(&[], |container| container.bytes()))
 }
