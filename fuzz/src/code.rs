@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{Arc, LazyLock};
 
 use pmc_image::{
-    ElfAddress, ElfFile, FunctionTable, KernelSymbols, PageSize, Registers, Search, UnwindTable,
+    ElfAddress, ElfFile, FunctionTable, KernelSymbols, Located, PageSize, Rules, Search, Thread,
 };
 use pmc_trace::{Code, Decoder, Memory, Program};
 use pmc_view::trace::{self, Form, Space};
@@ -46,12 +46,18 @@ pub fn elf(input: &[u8]) {
         file.initial_value("version", 4),
         file.c_library(),
     );
-    let (machine, mut tables) = (file.machine(), [UnwindTable::new(file.into())]);
+    let rules = Rules::default();
     // The file is the stack too, so that the search varies both.
     for &pc in places.iter().step_by(4) {
-        let registers = Registers::new(machine, pc, std::iter::repeat(0x1000));
-        let locate = |address| Some(Some((0, ElfAddress(address))));
-        pmc_image::unwind(registers, bytes, &mut tables, locate, (&mut Vec::new(), 32));
+        let thread = Thread {
+            machine: file.machine(),
+            pc,
+            registers: &[0x40; 32],
+            memory: |address| bytes.get(address as usize..).unwrap_or_default(),
+            chain: &places,
+        };
+        let locate = |address| Located::InFile(&file, &rules, ElfAddress(address));
+        pmc_image::unwind(&thread, locate, &mut Vec::new());
     }
 }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use crate::search::{Finder, Found};
+use crate::unwind::UnwindTable;
 use crate::*;
 
 /// A program, library, kernel or module, and all that can be learnt about its code.
@@ -12,6 +13,8 @@ pub struct Image {
     pub(crate) finder: Finder,
     /// The functions that the log itself names, and those for which it has only bounds.
     logged: [FunctionTable; 2],
+    pub(crate) logged_frames: LoggedFrames,
+    pub(crate) unwind_table: OnceLock<UnwindTable>,
     main: OnceLock<Option<Found>>,
     debug: OnceLock<Option<Found>>,
     symbols: OnceLock<FunctionTable>,
@@ -26,6 +29,8 @@ impl Image {
         Self {
             finder: Finder::new(identity, search),
             logged: Default::default(),
+            logged_frames: LoggedFrames::default(),
+            unwind_table: OnceLock::new(),
             main: OnceLock::new(),
             debug: OnceLock::new(),
             symbols: OnceLock::new(),
@@ -39,6 +44,20 @@ impl Image {
     pub fn set_file(&mut self, file: ElfFile, place: &str) {
         self.finder.take("image", place.into(), file.bytes.clone());
         (self.main, self.has_dwarf) = (OnceLock::from(Some(file.into())), OnceLock::new());
+    }
+
+    /// Lets go of its files, and keeps what was read from them. [`Self::set_file`] may follow.
+    pub fn close(&mut self) {
+        self.finder = Finder::new(self.finder.identity.clone(), self.finder.search.clone());
+        self.main = OnceLock::from(None);
+        self.debug = OnceLock::from(None);
+    }
+
+    /// About the bytes of what was read from its files.
+    pub fn size(&self) -> usize {
+        let functions = [&self.symbols, &self.unwind_ranges].map(OnceLock::get);
+        functions.into_iter().flatten().map(FunctionTable::size).sum::<usize>()
+            + self.unwind_table.get().map_or(0, UnwindTable::size)
     }
 
     /// Gives the image the functions that its log holds. Their names come before any file's.

@@ -29,6 +29,7 @@ mod labels;
 mod limits;
 mod live;
 mod maps;
+mod mend;
 mod profile;
 mod progress;
 mod recording;
@@ -46,8 +47,10 @@ pub use input::LogFile;
 pub use labels::Labels;
 pub use live::Live;
 pub use maps::MappedCode;
+pub use mend::{Cut, LoggedStack, Mender};
 pub use profile::{
-    Detail, Fit, Frame, FrameFilter, Group, ImageUse, Index, Profile, Query, Row, RowFinder, Task,
+    Detail, Fit, Frame, FrameFilter, Group, ImageUse, Index, Place, Profile, Query, Row, RowFinder,
+    Task,
 };
 pub use progress::Progress;
 pub use recording::{Options, Recording};

@@ -14,7 +14,7 @@ use crate::{Event, Facts, ImageId, LoggedImage, Options, Sample};
 /// It keeps only the present state of living processes, so it can run for as long as they do.
 #[derive(Debug)]
 pub struct Live {
-    context: Context,
+    pub(crate) context: Context,
     assembler: Assembler,
     is_settled: bool,
 }
@@ -58,6 +58,11 @@ impl Live {
     /// Makes the names that the log has brought so far known to [`Self::image`].
     pub fn refresh_names(&mut self) {
         self.context.images.refresh();
+    }
+
+    /// Forgets an image that nothing maps any more, and that the log will not name again.
+    pub fn forget_image(&mut self, logged_id: u32) {
+        self.context.images.forget(logged_id);
     }
 
     /// What the log has said of itself so far.

@@ -150,6 +150,7 @@ impl Context {
                 self.images.declare(info, !self.history.forgets_past)
             }
             (_, Some(Extension::Symbols(symbols))) => self.images.add_symbols(symbols),
+            (_, Some(Extension::Frames(frames))) => self.images.add_frames(frames),
             (_, Some(Extension::ImageBytes(bytes))) => self.images.add_bytes(bytes),
             (_, Some(Extension::Labels(set))) if !self.history.forgets_past => {
                 let own = set.labels.iter().map(|label| (text(&label.key), text(&label.value)));
@@ -182,11 +183,15 @@ impl Context {
         let of_files = || self.images.list.iter().find_map(|e| Some(e.image.file()?.machine()));
         let machine = self.facts.machine().or_else(of_files);
         let is_wide = self.facts.format.width == Width::Bits64;
+        let capture = self.facts.capture.as_ref();
         self.conventions = Conventions {
             is_kernel_high: is_wide && self.history.is_kernel_high(),
             has_signed_pointers: is_wide && machine == Some(Machine::ARM64),
             has_thumb_bit: matches!(machine, Some(Machine::ARM | Machine::ARM64)),
-            has_sample_words: self.facts.capture.as_ref().is_some_and(|c| c.sample_words),
+            has_sample_words: capture.is_some_and(|capture| capture.sample_words),
+            is_unwound: capture.is_some_and(|capture| capture.is_unwound),
+            is_linux: capture.is_some_and(|capture| capture.system == "Linux"),
+            max_depth: capture.map_or(0, |capture| capture.max_depth as usize),
             is_exit_final: !self.facts.format.is_old(),
         };
     }

@@ -1,6 +1,7 @@
 //! One sample, and the walk that resolves its addresses.
 
 use pmc_image::{CodeAddress, ElfAddress, RuntimeAddress};
+use pmclog_format::extension::GAP_ADDRESS;
 use pmclog_format::{Body, CallChain, Kind, Part, RawRecord, Words};
 
 use crate::history::{Basis, Mapping, Moment, NameId, State};
@@ -14,6 +15,11 @@ pub(crate) struct Conventions {
     pub has_signed_pointers: bool,
     pub has_thumb_bit: bool,
     pub has_sample_words: bool,
+    /// Whether user stacks were unwound by tables, and not only by frame pointers.
+    pub is_unwound: bool,
+    pub is_linux: bool,
+    /// The most addresses that a sample can have; 0 if the log does not say.
+    pub max_depth: usize,
     /// False for major 3, whose samples reach the log a tick late and so may follow their exit.
     pub is_exit_final: bool,
 }
@@ -84,6 +90,8 @@ pub struct Sample<'a> {
     pub period: u64,
     /// Whether the recorder marked its stack as lacking outer frames.
     pub is_cut: bool,
+    /// Whether that is because the recorder's copy of the stack ended.
+    pub(crate) has_copy_ended: bool,
     pub(crate) label_set: u64,
     pub(crate) taken: Taken<'a>,
     pub(crate) moment: Moment,
@@ -102,13 +110,26 @@ pub enum Code {
     At(ImageId, ElfAddress),
     /// The same as an offset from the mapping's start, as the image's file is missing or unfit.
     AtOffset(ImageId, u64),
+    /// No address, but a mark that callers are missing here.
+    Gap,
+    /// No address, but a mark that all outer frames are missing.
+    Cut,
 }
 
 impl Code {
+    /// What outputs call code that is in no image.
+    pub fn placeholder(self) -> &'static str {
+        match self {
+            Self::Gap => "[gap]",
+            Self::Cut => "[cut]",
+            _ => "[unknown]",
+        }
+    }
+
     /// The image, if there is one.
     pub fn image(self) -> Option<ImageId> {
         match self {
-            Self::Unmapped => None,
+            Self::Unmapped | Self::Gap | Self::Cut => None,
             Self::At(image, _) | Self::AtOffset(image, _) => Some(image),
         }
     }
@@ -232,7 +253,12 @@ struct Walk<'a> {
 impl Walk<'_> {
     #[inline]
     fn step(&mut self, word: u64, is_leaf: bool) -> Location {
-        let word = self.context.conventions.clean(word);
+        let conventions = &self.context.conventions;
+        if word == GAP_ADDRESS && conventions.is_unwound && !is_leaf {
+            let address = CodeAddress::Sampled(RuntimeAddress(word));
+            return Location { address, code: Code::Gap, is_kernel: false };
+        }
+        let word = conventions.clean(word);
         // A thread's first user entry is where it entered the kernel, not a return address.
         let enters_user_code = self.in_kernel && self.is_user_address(word);
         if enters_user_code {

@@ -96,6 +96,7 @@ impl<'a> Resolver<'a> {
             event: counter.event,
             period: period.max(1),
             is_cut: word.is_stack_cut(),
+            has_copy_ended: word.has_copy_ended(),
             label_set: note.label_set,
             taken,
             moment,

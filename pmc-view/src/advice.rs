@@ -1,13 +1,15 @@
 //! What a user should know before trusting a result, and what would cure it.
 
 use pmc_image::{Image, Outcome, Role};
-use pmc_profile::{Facts, Fit, ImageUse, Profile, Recording};
+use pmc_profile::{Cut, Facts, Fit, ImageUse, Profile, Recording, Warning};
 use pmclog_format::extension::LossCause;
 
 use crate::text::{base_name, counted, lossy, percent};
 
 /// From this percentage of unnamed samples on, every view warns.
 const MUCH_UNNAMED: u64 = 5;
+/// The same for samples whose stack is cut for one cause.
+const MUCH_CUT: u64 = 5;
 
 /// Where an image's names come from, or why it has none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -139,6 +141,46 @@ pub fn losses(facts: &Facts) -> Vec<String> {
     facts.losses.iter().filter(|loss| *loss.1 > 0).map(describe).chain(notices).collect()
 }
 
+/// Why stacks hang under `[cut]`, with a cure if one can work. It follows their number.
+pub(crate) fn about_cut(cause: Cut, recording: &Recording) -> String {
+    let facts = recording.facts();
+    let is_linux = facts.capture.as_ref().is_some_and(|capture| capture.system == "Linux");
+    let is_unwound = facts.capture.as_ref().is_some_and(|capture| capture.is_unwound);
+    let reason = match cause {
+        Cut::Depth if is_unwound => "at the 512 frames that a log can hold",
+        Cut::Depth if is_linux => "at the kernel's limit; raise kernel.perf_event_max_stack",
+        Cut::Depth => "at the kernel's limit; raise kern.hwpmc.callchaindepth",
+        Cut::Copy => "where the copy of the stack ended; record as root, or raise --stack-size",
+        Cut::FramePointer if is_linux => {
+            "in code without frame pointers; record with pmcstat-rs and without --unwind fp, \
+             or build with -fno-omit-frame-pointer"
+        }
+        Cut::FramePointer => "in code without frame pointers; build with -fno-omit-frame-pointer",
+        Cut::Generated if runs_java(recording) => {
+            "in generated code that keeps no frame pointer; run Java with -XX:+PreserveFramePointer"
+        }
+        Cut::Generated => "in generated code; have its compiler keep frame pointers",
+        Cut::Other => "where no caller could be found",
+    };
+    format!("are cut {reason}")
+}
+
+fn runs_java(recording: &Recording) -> bool {
+    recording.images().iter().any(|entry| entry.image.identity().base_name() == b"libjvm.so")
+}
+
+/// A warning for each cause that cuts many of the stacks in `profile`.
+fn about_stacks(profile: &Profile, recording: &Recording) -> Vec<String> {
+    let all = profile.samples();
+    let many = profile.cuts().iter().filter(|(_, samples)| **samples * 100 >= all * MUCH_CUT);
+    // A file with copies of stacks has a warning of its own.
+    let many = many.filter(|_| !recording.facts().warnings.contains(&Warning::StackCopies));
+    many.map(|(&cause, &samples)| {
+        format!("{} of stacks {}", percent(samples, all), about_cut(cause, recording))
+    })
+    .collect()
+}
+
 /// The samples whose sampled function has no name.
 pub(crate) fn unnamed(profile: &Profile) -> u64 {
     let rows = profile.rows().iter();
@@ -183,7 +225,7 @@ pub(crate) fn about_builds(profile: &Profile, recording: &Recording) -> Vec<Stri
     warnings
 }
 
-/// Warnings about the names in `profile`: files of other builds, and one if much is unnamed.
+/// Warnings about the frames in `profile`: files of other builds, much that is unnamed or cut.
 pub fn about_names(profile: &Profile, recording: &Recording) -> Vec<String> {
     let mut warnings = about_builds(profile, recording);
     let (unnamed, samples) = (unnamed(profile), profile.samples());
@@ -206,6 +248,7 @@ pub fn about_names(profile: &Profile, recording: &Recording) -> Vec<String> {
         };
         warnings.push(format!("{} of samples have no name, {cause}", percent(unnamed, samples)));
     }
+    warnings.extend(about_stacks(profile, recording));
     warnings.dedup();
     warnings
 }

@@ -55,7 +55,7 @@ pub use by::By;
 pub use output::{Error, Format, Style};
 use pmc_output::OutputFile;
 pub use progress::ProgressBar;
-pub use text::printable;
+pub use text::{printable, shorten};
 
 type IndexSet<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;
 type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;

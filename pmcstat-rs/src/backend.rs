@@ -27,11 +27,16 @@ impl Targets {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Process {
     pub pid: i32,
     pub parent: i32,
     pub name: Vec<u8>,
+    /// Whether it only waits for its parent.
+    pub has_exited: bool,
+    pub cpu_time: Duration,
+    /// That of the children that it has waited for.
+    pub children_time: Duration,
 }
 
 /// What one counting event has counted, on one CPU or in all targets.

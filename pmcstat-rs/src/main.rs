@@ -34,19 +34,21 @@ fn main() -> ExitCode {
             say(&format!("ERROR: {}", failure.message));
             ExitCode::from(failure.status as u8)
         }
-        _ => ExitCode::SUCCESS,
+        outcome => outcome.map_or(ExitCode::SUCCESS, ExitCode::from),
     }
 }
 
-fn run(mut options: Options) -> Result<()> {
+/// Returns the status to exit with.
+fn run(mut options: Options) -> Result<u8> {
     if let Some(query) = &options.query {
-        return io::stdout().write_all(answer(query)?.as_bytes()).doing("write standard output");
+        io::stdout().write_all(answer(query)?.as_bytes()).doing("write standard output")?;
+        return Ok(0);
     }
     let mut warnings = Warnings::default();
     options.warnings.iter().for_each(|warning| warnings.add(warning));
     warnings.print(options.verbosity);
     if let Some(log) = &options.log_from {
-        return replay::run(log, &options);
+        return replay::run(log, &options).map(|()| 0);
     }
     if options.stat {
         report::stat::add_requests(&mut options)?;

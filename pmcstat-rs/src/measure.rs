@@ -1,8 +1,9 @@
 //! A live run: opens the counters, starts the command, and collects until something ends it.
 
+use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
-use kmod_shim::os::Child;
+use kmod_shim::os::{Child, Usage};
 
 use crate::backend::{Counters, Kernel, Targets};
 use crate::cli::Options;
@@ -11,26 +12,33 @@ use crate::log::Journal;
 use crate::outputs::Outputs;
 use crate::report;
 use crate::report::rows::Rows;
+use crate::report::summary::Ended;
 use crate::report::top::Top;
 use crate::signals::Stop;
-use crate::targets;
+use crate::targets::{self, CpuUse};
 
 /// How soon the end of an attached process, or a signal that another thread took, is noticed.
 const TICK: Duration = Duration::from_millis(50);
 /// How soon a new program or library gets its labels read.
 const TICK_FOR_LABELS: Duration = Duration::from_millis(5);
+/// How long a command that was told to stop may take, if its status is to be ours.
+const PATIENCE: Duration = Duration::from_secs(2);
 
-pub fn run(kernel: &dyn Kernel, options: &Options) -> Result<()> {
+/// Returns the status to exit with.
+pub fn run(kernel: &dyn Kernel, options: &Options) -> Result<u8> {
     // The fork comes first, so that the command inherits no thread, handler or raised limit.
     let logs_to_stdout = options.log_to.as_ref().is_some_and(|name| name == "-");
     let hold = || Child::hold(&options.command, logs_to_stdout).doing("start the command");
     let mut child = (!options.command.is_empty()).then(hold).transpose()?;
     let (stop, mut warnings) = (Stop::on_signals()?, Warnings::default());
+    if let Some(child) = &child {
+        stop.share_with(child.pid(), options.passes_status_on());
+    }
     let processes = if options.targets.is_empty() { Vec::new() } else { kernel.processes() };
     let pids = (std::process::id().cast_signed(), child.as_ref().map(Child::pid));
     let targets = targets::find(&options.targets, &processes, pids, &mut warnings)?;
     let mut counters = kernel.open(options, &targets, &mut warnings)?;
-    let mut outputs = Outputs::open(options, counters.format(), false)?;
+    let mut outputs = Outputs::open(options, counters.format(), options.keeps_previous_log)?;
     let mut printer = outputs.printer.clone();
 
     let mut journal = Journal::new(counters.format());
@@ -46,44 +54,74 @@ pub fn run(kernel: &dyn Kernel, options: &Options) -> Result<()> {
     let top = options.analyses.top.then(|| Top::start(options, &printer, &stop)).transpose()?;
     outputs.sinks.extend(top.as_ref().map(Top::sink));
     if options.logs() {
-        journal.write_to(
-            &outputs.log_name,
-            std::mem::take(&mut outputs.sinks),
-            !options.no_symbols,
-        );
+        let sinks = std::mem::take(&mut outputs.sinks);
+        journal.write_to(&outputs.log_name, sinks, !options.no_symbols);
     }
 
     let rows = Rows::new(options, printer.clone());
-    let mut run = Run { options, targets, counters: &mut *counters, child, journal, rows };
+    let attached = targets.attached.clone();
+    let mut run = Run { options, attached, counters: &mut *counters, child, journal, rows };
     let outcome = run.collect(started, &stop);
     let elapsed = started.elapsed();
-    if let (Some(child), Some(signal)) = (&mut run.child, stop.signal()) {
-        child.signal(signal);
-    }
     // Whatever went wrong, the log gets what there is.
     let stopped = run.counters.stop(&mut run.journal);
+    let cpu_use = measures_cpu_use(options, &targets)
+        .then(|| CpuUse::between(&processes, &kernel.processes(), &targets))
+        .flatten();
     let summary = run.journal.finish();
     let shown = top.map(Top::finish).transpose();
     let summary = outcome.and(stopped).and(shown).and(summary)?;
 
-    run.counters.warnings().iter().for_each(|warning| warnings.add(warning));
+    let signal = stop.signal();
+    stop.forget_command();
+    let is_awaited = signal.is_some() && options.passes_status_on();
+    let patience = if is_awaited { PATIENCE } else { Duration::ZERO };
+    let usage = run.child.as_mut().and_then(|child| child.wait(patience));
+    stop.finish();
+
+    for warning in run.counters.warnings() {
+        warnings.add(warning);
+    }
     warnings.print(options.verbosity);
     if let Some(rows) = &mut run.rows {
         rows.print(&run.counters.counts()?)?;
     }
     if options.stat {
-        let usage = run.child.as_mut().and_then(|child| child.wait(Duration::from_millis(500)));
         report::stat::print(options, &run.counters.counts()?, elapsed, usage, &mut printer)?;
     }
-    if let Some(summary) = summary.filter(|_| options.verbosity > 0) {
-        report::summary::print(&summary, options, elapsed);
+    if options.verbosity > 0 {
+        let status = usage.map(|usage| usage.status);
+        report::summary::print(
+            summary.as_ref(),
+            options,
+            &Ended { elapsed, status, signal, cpu_use },
+        );
     }
-    outputs.finish(options)
+    outputs.finish(options)?;
+    Ok(if options.passes_status_on() && run.child.is_some() { status(usage, signal) } else { 0 })
+}
+
+/// Whether the summary is to say how much of the targets' time the samples can show.
+fn measures_cpu_use(options: &Options, targets: &Targets) -> bool {
+    let has_targets = targets.command.is_some() || !targets.attached.is_empty();
+    let mut sampling = options.requests.iter().filter(|request| request.mode.is_sampling());
+    options.verbosity > 0
+        && has_targets
+        && options.samples()
+        && sampling.all(|request| !request.mode.is_system())
+}
+
+/// As a shell gives it. A command that `-l` leaves running has not failed.
+fn status(usage: Option<Usage>, own_signal: Option<i32>) -> u8 {
+    let code = usage.and_then(|usage| usage.status.code());
+    let signal = usage.map_or(own_signal, |usage| usage.status.signal());
+    code.or(signal.map(|signal| 128 + signal)).unwrap_or(0) as u8
 }
 
 struct Run<'a> {
     options: &'a Options,
-    targets: Targets,
+    /// Those that may still be running.
+    attached: Vec<i32>,
     counters: &'a mut dyn Counters,
     child: Option<Child>,
     journal: Journal,
@@ -93,6 +131,7 @@ struct Run<'a> {
 impl Run<'_> {
     fn collect(&mut self, started: Instant, stop: &Stop) -> Result<()> {
         let end = self.options.duration.map(|duration| started + duration);
+        let tick = if self.options.reads_labels() { TICK_FOR_LABELS } else { TICK };
         let mut next_row = started + self.options.interval();
         loop {
             let now = Instant::now();
@@ -107,24 +146,18 @@ impl Run<'_> {
                 next_row = (next_row + self.options.interval()).max(now);
             }
             let deadlines = end.into_iter().chain(self.rows.as_ref().map(|_| next_row));
-            let timeout = deadlines
-                .fold(
-                    now + if self.options.reads_labels() { TICK_FOR_LABELS } else { TICK },
-                    Instant::min,
-                )
-                .saturating_duration_since(now);
+            let timeout = deadlines.fold(now + tick, Instant::min).saturating_duration_since(now);
             self.counters.collect(timeout, &mut self.journal)?;
             self.journal.pass_on()?;
         }
     }
 
     fn have_targets_exited(&mut self) -> bool {
-        if let Some(child) = &mut self.child {
-            return child.usage().is_some();
+        if let Some(child) = &self.child {
+            return child.has_exited();
         }
-        let attached = &mut self.targets.attached;
-        let had_some = !attached.is_empty();
-        while attached.pop_if(|pid| !self.counters.is_running(*pid)).is_some() {}
-        had_some && attached.is_empty()
+        let had_some = !self.attached.is_empty();
+        while self.attached.pop_if(|pid| !self.counters.is_running(*pid)).is_some() {}
+        had_some && self.attached.is_empty()
     }
 }

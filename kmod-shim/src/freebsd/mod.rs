@@ -8,6 +8,8 @@ mod native;
 #[cfg(target_os = "freebsd")]
 pub use native::Native;
 
+use std::time::Duration;
+
 use crate::hwpmc::{Encoding, Errno, Hwpmc, Scope};
 
 /// A process, or one of its threads.
@@ -20,6 +22,11 @@ pub struct Task {
     pub tid: u32,
     pub process_name: Vec<u8>,
     pub thread_name: Vec<u8>,
+    /// Whether its process has exited, and only waits for its parent.
+    pub has_exited: bool,
+    pub cpu_time: Duration,
+    /// That of the children that its process has waited for.
+    pub children_time: Duration,
 }
 
 /// An executable mapping of a file, or a kernel or module in memory.
@@ -46,7 +53,7 @@ pub trait System {
     /// The bytes of a sysctl.
     fn sysctl(&self, name: &str) -> Option<Vec<u8>>;
 
-    /// Every living process.
+    /// Every process, also those that have exited and not been waited for.
     fn processes(&self) -> Vec<Task>;
 
     /// The threads of a living process.

@@ -1,6 +1,7 @@
 //! The running system.
 
 use std::ffi::{CString, c_int, c_void};
+use std::time::Duration;
 use std::{io, ptr};
 
 use zerocopy::{FromBytes, FromZeros};
@@ -68,8 +69,12 @@ fn tasks(table: &[u8]) -> Vec<Task> {
         tid: info.ki_tid,
         process_name: until_nul(&info.ki_comm).to_vec(),
         thread_name: [until_nul(&info.ki_tdname), until_nul(&info.ki_moretdname)].concat(),
+        has_exited: u32::from(info.ki_stat) == SZOMB,
+        cpu_time: Duration::from_micros(info.ki_runtime),
+        children_time: Duration::from_secs(info.ki_childtime[0])
+            + Duration::from_micros(info.ki_childtime[1]),
     };
-    entries.filter(|info| u32::from(info.ki_stat) != SZOMB).map(task).collect()
+    entries.map(task).collect()
 }
 
 impl Native {
@@ -104,7 +109,9 @@ impl System for Native {
     }
 
     fn threads(&self, pid: i32) -> Vec<Task> {
-        tasks(&about_processes(KERN_PROC_PID | KERN_PROC_INC_THREAD, pid))
+        let mut threads = tasks(&about_processes(KERN_PROC_PID | KERN_PROC_INC_THREAD, pid));
+        threads.retain(|thread| !thread.has_exited);
+        threads
     }
 
     fn mappings(&self, pid: i32) -> Vec<Region> {

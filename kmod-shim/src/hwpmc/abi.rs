@@ -68,7 +68,8 @@ structures! {
     }
     ProcessInfo = "kinfo_proc" {
         ki_structsize: u32, _a: [u8; 68], ki_pid: i32, ki_ppid: i32, _b: [u8; 88], ki_uid: u32,
-        _h: [u8; 216], ki_stat: u8, _c: [u8; 5],
+        _h: [u8; 156], ki_runtime: u64, _i: [u8; 16], ki_childtime: [u64; 2], _j: [u8; 20],
+        ki_stat: u8, _c: [u8; 5],
         ki_tdname: [u8; 17], _d: [u8; 36], ki_comm: [u8; 20], _e: [u8; 35], ki_moretdname: [u8; 4],
         _f: [u8; 94], ki_tid: u32, _g: [u8; 484],
     }

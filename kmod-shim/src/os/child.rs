@@ -43,6 +43,9 @@ impl Child {
         let pointers: Vec<_> = words.iter().map(|w| w.as_ptr()).chain([std::ptr::null()]).collect();
         let ((wait, release), (failure, report)) = (io::pipe()?, io::pipe()?);
 
+        // A parent that ignores SIGCHLD would have its child's status thrown away.
+        // SAFETY: this sets no handler.
+        let on_child = unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
         // SAFETY: the child makes only async-signal-safe calls, on memory that was prepared
         // before the fork, and never returns.
         let pid = check(unsafe { libc::fork() })?;
@@ -52,6 +55,7 @@ impl Child {
                 libc::close(release.as_raw_fd());
                 // Rust ignores SIGPIPE, and the command would inherit that.
                 libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+                libc::signal(libc::SIGCHLD, on_child);
                 if output_to_stderr {
                     libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
                 }
@@ -83,8 +87,19 @@ impl Child {
         }
     }
 
+    /// Whether it has ended. Its id and its times stay until [`Self::wait`].
+    pub fn has_exited(&self) -> bool {
+        let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+        // SAFETY: zeros are a valid siginfo, and waitid writes only to that.
+        unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            libc::waitid(libc::P_PID, self.pid as libc::id_t, &mut info, flags) != 0
+                || info.si_signo != 0
+        }
+    }
+
     /// How it ended, or `None` while it runs.
-    pub fn usage(&mut self) -> Option<Usage> {
+    fn usage(&mut self) -> Option<Usage> {
         if self.usage.is_none() {
             let mut status = 0;
             // SAFETY: zeros are a valid rusage, and wait4 writes only to its two arguments.
@@ -111,13 +126,5 @@ impl Child {
             std::thread::sleep(Duration::from_millis(5));
         }
         self.usage
-    }
-
-    /// Sends it a signal, unless it has ended and its pid may be another's.
-    pub fn signal(&mut self, signal: i32) {
-        if self.usage().is_none() {
-            // SAFETY: kill takes only numbers.
-            unsafe { libc::kill(self.pid, signal) };
-        }
     }
 }

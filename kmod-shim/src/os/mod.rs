@@ -1,11 +1,17 @@
 //! Calls that are the same on FreeBSD and Linux.
 
 mod child;
+#[cfg(target_os = "linux")]
+mod priority;
+pub mod signals;
 
 use std::ffi::c_char;
 use std::mem::zeroed;
+use std::time::Duration;
 
 pub use child::{Child, Usage};
+#[cfg(target_os = "linux")]
+pub use priority::Urgency;
 use zerocopy::IntoBytes;
 
 /// What `uname` prints.
@@ -49,15 +55,36 @@ pub fn user_id() -> u32 {
     unsafe { libc::geteuid() }
 }
 
+/// The group whose rights this process has.
+pub fn group_id() -> u32 {
+    // SAFETY: getegid only returns a number.
+    unsafe { libc::getegid() }
+}
+
+/// The units of a second in which Linux's `/proc` counts CPU time.
+pub fn clock_ticks() -> u32 {
+    // SAFETY: sysconf only returns a number.
+    unsafe { libc::sysconf(libc::_SC_CLK_TCK) as u32 }
+}
+
 /// Nanoseconds on the clock that perf events are stamped with.
 pub fn monotonic_nanoseconds() -> u64 {
+    read_clock(libc::CLOCK_MONOTONIC).as_nanos() as u64
+}
+
+/// The CPU time that this process has used.
+pub fn cpu_time() -> Duration {
+    read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+fn read_clock(clock: libc::clockid_t) -> Duration {
     // SAFETY: zeros are a valid timespec, and clock_gettime writes one.
     let now = unsafe {
         let mut now: libc::timespec = zeroed();
-        libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now);
+        libc::clock_gettime(clock, &mut now);
         now
     };
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
 }
 
 /// Allows as many open files as the hard limit does: a counter on each CPU for each thread.
@@ -73,7 +100,7 @@ pub fn raise_file_limit() {
 }
 
 /// Sleeps for `timeout`, or less if a signal is caught.
-pub fn sleep_until_signal(timeout: std::time::Duration) {
+pub fn sleep_until_signal(timeout: Duration) {
     let milliseconds = timeout.as_micros().div_ceil(1000).min(i32::MAX as u128) as i32;
     // SAFETY: with a count of 0, poll reads no descriptors.
     unsafe { libc::poll(std::ptr::null_mut(), 0, milliseconds) };

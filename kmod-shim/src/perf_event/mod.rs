@@ -76,7 +76,7 @@ pub struct Settings {
     pub rate: Option<Rate>,
     /// Whether samples hold their callers.
     pub call_chains: bool,
-    /// The bytes of the user's stack that samples hold with its registers, in place of its callers.
+    /// The bytes of the user's stack that samples hold, with its registers.
     pub stack_copy: u32,
     /// Whether samples hold the count of its group's other member.
     pub samples_member: bool,
@@ -207,7 +207,6 @@ fn attributes(settings: &Settings) -> sys::perf_event_attr {
     if settings.stack_copy > 0 {
         attr.sample_type |= u64::from(sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
         (attr.sample_regs_user, attr.sample_stack_user) = (record::REGISTERS, settings.stack_copy);
-        attr.set_exclude_callchain_user(1);
     }
     attr.read_format = match settings.samples_member {
         true => sys::PERF_FORMAT_GROUP.into(),

@@ -22,10 +22,19 @@ pub struct UserState<'a> {
     pub is_narrow: bool,
     /// Its instruction pointer.
     pub pc: u64,
-    /// Its other registers, in the order of their DWARF numbers.
-    pub registers: Vec<u64>,
+    /// Where the copy of its stack starts.
+    pub stack_pointer: u64,
     /// The top of its stack.
     pub stack: &'a [u8],
+    registers: [u64; 32],
+    register_count: usize,
+}
+
+impl UserState<'_> {
+    /// Its registers but the instruction pointer, in the order of their DWARF numbers.
+    pub fn registers(&self) -> &[u64] {
+        &self.registers[..self.register_count]
+    }
 }
 
 /// A record from a ring.
@@ -116,27 +125,32 @@ impl<'a> Sample<'a> {
 
     /// The registers and the stack, if the settings ask for them and the thread has a user side.
     pub fn user_state(&self, settings: &Settings) -> Option<UserState<'a>> {
+        if settings.stack_copy == 0 {
+            return None;
+        }
         let rest = self.chain_and_rest(settings).1;
         let is_narrow = Some(long(rest, 0)).filter(|&abi| abi != 0)? == 1;
-        let register = |index: usize| long(rest, 8 + 8 * index);
-        let (pc, registers) = match (cfg!(target_arch = "aarch64"), is_narrow) {
-            (true, _) => (register(32), (0..32).map(register).collect()),
-            (false, true) => (
-                register(8),
-                [0, 2, 3, 1, 7, 6, 4, 5].map(|index| register(index) & 0xffff_ffff).into(),
-            ),
-            (false, false) => (
-                register(8),
-                [0, 3, 2, 1, 4, 5, 6, 7].into_iter().chain(9..17).map(register).collect(),
-            ),
+        let mask = if is_narrow { u32::MAX.into() } else { u64::MAX };
+        let register = |index: usize| long(rest, 8 + 8 * index) & mask;
+        // The positions in the sample of the two pointers, and of each DWARF number.
+        let (pc, stack_pointer, order): (_, _, &[usize]) = if cfg!(target_arch = "aarch64") {
+            (32, 31, &std::array::from_fn::<_, 32, _>(|index| index))
+        } else if is_narrow {
+            (8, 7, &[0, 2, 3, 1, 7, 6, 4, 5])
+        } else {
+            (8, 7, &[0, 3, 2, 1, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 16])
         };
         let copy = rest.get(8 + 8 * REGISTERS.count_ones() as usize..)?;
         let filled = long(copy, (long(copy, 0) as usize).saturating_add(8)) as usize;
         Some(UserState {
             is_narrow,
-            pc,
-            registers,
+            pc: register(pc),
+            stack_pointer: register(stack_pointer),
             stack: copy.get(8..)?.get(..filled).unwrap_or_default(),
+            registers: std::array::from_fn(|number| {
+                order.get(number).map_or(0, |&at| register(at))
+            }),
+            register_count: order.len(),
         })
     }
 
@@ -168,12 +182,11 @@ fn text(bytes: &[u8], at: usize) -> &[u8] {
 }
 
 impl<'a> Record<'a> {
-    /// The length and time stamp of the record at the start of `bytes`.
-    pub fn peek(bytes: &[u8]) -> Option<(usize, u64)> {
-        let length = usize::from(short(bytes, 6));
-        let record = bytes.get(..length).filter(|_| length >= 8)?;
-        let is_sample = word(record, 0) == sys::PERF_RECORD_SAMPLE;
-        Some((length, long(record, if is_sample { 32 } else { length.saturating_sub(16) })))
+    /// The length of the record that has this header, and where its time stamp lies.
+    pub(super) fn frame(header: [u8; 8]) -> (usize, usize) {
+        let length = usize::from(short(&header, 6));
+        let is_sample = word(&header, 0) == sys::PERF_RECORD_SAMPLE;
+        (length, if is_sample { 32 } else { length.saturating_sub(16) })
     }
 
     /// Decodes one whole record.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use perf_event_open_sys::bindings::perf_event_mmap_page;
 
-use super::{Counter, Settings, Source};
+use super::{Counter, Record, Settings, Source};
 use crate::os::page_size;
 
 /// One CPU's ring. It belongs to an idle counter on this thread, and so outlives any target.
@@ -17,6 +17,11 @@ pub struct Ring {
     control: *mut perf_event_mmap_page,
     page: usize,
     size: usize,
+    /// The positions, since the start, of the next record and of the end of those that are known.
+    tail: u64,
+    head: u64,
+    /// Holds a record that wraps around the ring's end.
+    joined: Vec<u8>,
 }
 
 impl Ring {
@@ -39,7 +44,8 @@ impl Ring {
             libc::mmap(std::ptr::null_mut(), page + size, access, libc::MAP_SHARED, descriptor, 0)
         };
         if address != libc::MAP_FAILED {
-            return Ok(Self { owner, control: address.cast(), page, size });
+            let control = address.cast();
+            return Ok(Self { owner, control, page, size, tail: 0, head: 0, joined: Vec::new() });
         }
         Err(match io::Error::last_os_error() {
             error if error.raw_os_error() == Some(libc::EPERM) => io::ErrorKind::OutOfMemory.into(),
@@ -51,32 +57,59 @@ impl Ring {
         self.owner.file.as_raw_fd()
     }
 
-    /// Moves the records that are waiting to the end of `out`. They are whole.
-    pub fn drain(&mut self, out: &mut Vec<u8>) {
-        // SAFETY: the control page is mapped for as long as `self` lives, and these two aligned
-        // words are only ever accessed atomically, here and by the kernel.
-        let (head, tail) = unsafe {
-            let control = self.control;
-            (
-                AtomicU64::from_ptr(&raw mut (*control).data_head),
-                AtomicU64::from_ptr(&raw mut (*control).data_tail),
-            )
-        };
-        let (end, start) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
-        let (offset, length) =
-            (start as usize % self.size, ((end - start) as usize).min(self.size));
-        let before_wrap = length.min(self.size - offset);
-        for (offset, length) in [(offset, before_wrap), (0, length - before_wrap)] {
-            // SAFETY: the range lies in the mapping, and the kernel leaves the bytes between tail
-            // and head alone until the tail is moved.
-            out.extend_from_slice(unsafe {
-                std::slice::from_raw_parts(
-                    self.control.cast::<u8>().add(self.page + offset),
-                    length,
-                )
-            });
+    /// Learns of the records that have come, and returns the bytes that are waiting.
+    pub fn refresh(&mut self) -> usize {
+        // SAFETY: the control page is mapped for as long as `self` lives, and this aligned word is
+        // only ever accessed atomically, here and by the kernel.
+        let head = unsafe { AtomicU64::from_ptr(&raw mut (*self.control).data_head) };
+        self.head = head.load(Ordering::Acquire);
+        (self.head - self.tail) as usize
+    }
+
+    /// The time stamp of the next record, among those that [`Self::refresh`] has learnt of.
+    pub fn next_time(&self) -> Option<u64> {
+        // Records are aligned, so no word wraps.
+        let word = |at: usize| self.waiting(at, 8).0.try_into().ok();
+        let (_, time_at) = Record::frame(word(0)?);
+        word(time_at).map(u64::from_ne_bytes)
+    }
+
+    /// Visits that record where it lies, as most of a copied stack is never read, and frees its room.
+    pub fn take(&mut self, visit: impl FnOnce(Record<'_>)) {
+        let Ok(header) = self.waiting(0, 8).0.try_into() else { return };
+        let (length, _) = Record::frame(header);
+        let mut joined = std::mem::take(&mut self.joined);
+        match self.waiting(0, length) {
+            (whole, []) => visit(Record::parse(whole)),
+            (first, second) => {
+                joined.clear();
+                joined.extend_from_slice(first);
+                joined.extend_from_slice(second);
+                visit(Record::parse(&joined));
+            }
         }
-        tail.store(end, Ordering::Release);
+        self.joined = joined;
+        self.tail = self.head.min(self.tail + length.max(8) as u64);
+        // SAFETY: as for the head.
+        let tail = unsafe { AtomicU64::from_ptr(&raw mut (*self.control).data_tail) };
+        tail.store(self.tail, Ordering::Release);
+    }
+
+    /// At most `length` bytes from `skip` past the tail: those before the ring's end, and the rest.
+    fn waiting(&self, skip: usize, length: usize) -> (&[u8], &[u8]) {
+        let known = ((self.head - self.tail) as usize).min(self.size);
+        let length = length.min(known.saturating_sub(skip));
+        let offset = (self.tail as usize).wrapping_add(skip) % self.size;
+        let before_wrap = length.min(self.size - offset);
+        // SAFETY: both ranges lie in the mapping, and the kernel leaves the bytes between tail and
+        // head alone until the tail is moved, which takes `&mut self`.
+        unsafe {
+            let data = self.control.cast::<u8>().add(self.page);
+            (
+                std::slice::from_raw_parts(data.add(offset), before_wrap),
+                std::slice::from_raw_parts(data, length - before_wrap),
+            )
+        }
     }
 }
 

@@ -1,7 +1,9 @@
-//! Tests whether an address can be a return address: evidence that a file is the one that ran.
+//! Reads the instruction before a return address: whether it is a call, and of what.
 
 use super::{ElfFile, Machine};
 use crate::ElfAddress;
+
+const BRANCH_WITH_LINK: u32 = 0b10_0101;
 
 impl ElfFile {
     /// Whether the bytes before `address` are a call instruction. `None` if the file does not
@@ -22,6 +24,28 @@ impl ElfFile {
             ),
             _ => None,
         }
+    }
+
+    /// Where the instruction before `address` leads, if it has the form of a direct call.
+    pub(crate) fn call_target(&self, address: ElfAddress) -> Option<ElfAddress> {
+        let (before, &last) = self.code_before(address)?.split_last_chunk()?;
+        let word = i32::from_le_bytes(last);
+        let distance = match self.machine() {
+            Machine::AMD64 | Machine::I386 if before.last() == Some(&0xe8) => word,
+            Machine::ARM64 if word.cast_unsigned() >> 26 == BRANCH_WITH_LINK => {
+                (word << 6 >> 4) - 4
+            }
+            _ => return None,
+        };
+        Some(ElfAddress(address.0.wrapping_add_signed(distance.into())))
+    }
+
+    /// Whether `address` lies among the stubs that lead to functions in other files.
+    pub(crate) fn is_in_stubs(&self, address: ElfAddress) -> bool {
+        self.sections.iter().any(|section| {
+            (section.header.sh_addr..section.end()).contains(&address.0)
+                && (section.name.starts_with(b".plt") || section.name.starts_with(b".iplt"))
+        })
     }
 
     /// The code from the start of its segment or section up to `address`.
@@ -64,7 +88,7 @@ fn indirect_call_length(code: &[u8]) -> Option<usize> {
 
 /// BL, or BLR with or without pointer authentication.
 fn is_arm64_call(word: u32) -> bool {
-    word >> 26 == 0b10_0101 || word & 0xfeff_f000 == 0xd63f_0000
+    word >> 26 == BRANCH_WITH_LINK || word & 0xfeff_f000 == 0xd63f_0000
 }
 
 #[cfg(test)]

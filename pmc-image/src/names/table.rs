@@ -92,6 +92,11 @@ impl FunctionTable {
         self.stretch_entries.push(entry);
     }
 
+    /// About the bytes that it takes.
+    pub(crate) fn size(&self) -> usize {
+        size_of_val(&self.entries[..]) + self.names.len() + 12 * self.stretch_starts.len()
+    }
+
     /// Whether it has no function.
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()

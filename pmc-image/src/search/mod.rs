@@ -66,7 +66,7 @@ pub enum Outcome {
 #[derive(Debug)]
 pub(crate) struct Finder {
     pub identity: Identity,
-    search: Arc<Search>,
+    pub search: Arc<Search>,
     trail: Mutex<Trail>,
 }
 

@@ -1,73 +1,86 @@
-//! The rules of `.eh_frame` and `.debug_frame`, read for each address when it is first met.
+//! The rules of `.eh_frame` and `.debug_frame`, read for each function when it is first met.
 
-use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::OnceLock;
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, Register, RegisterRule,
-    RunTimeEndian, UnwindContext, UnwindExpression, UnwindSection,
+    BaseAddresses, CieOrFde, DebugFrame, EhFrame, EndianSlice, RunTimeEndian, UnwindContext,
+    UnwindExpression, UnwindSection,
 };
 
+use super::rule::Rule;
+use super::{Call, FrameKind};
 use crate::{ElfAddress, ElfFile, Machine};
-
-/// Forgetting costs only time.
-const MAX_REMEMBERED: usize = 1 << 16;
 
 pub type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
 
-/// How to get the caller's registers at one address.
-#[derive(Debug)]
-pub struct Rule {
-    pub frame: CfaRule<usize>,
-    pub registers: Vec<(Register, RegisterRule<usize>)>,
-    pub return_address: Register,
-    pub is_signal_frame: bool,
-    is_debug: bool,
+/// The call frame information of one file. It does not keep the file, so each call is given it.
+#[derive(Debug, Default)]
+pub struct UnwindTable {
+    debug_frame: Vec<u8>,
+    /// In order of address.
+    entries: Vec<Entry>,
+    is_go: bool,
 }
 
-/// The call frame information of one file.
 #[derive(Debug)]
-pub struct UnwindTable {
-    file: Arc<ElfFile>,
-    debug_frame: Vec<u8>,
-    /// Each function's addresses, whether `.debug_frame` describes it, and where. In order.
-    entries: Option<Vec<(Range<u64>, bool, usize)>>,
-    rules: HashMap<u64, Option<Arc<Rule>>>,
+struct Entry {
+    addresses: Range<u64>,
+    in_debug_frame: bool,
+    offset: usize,
+    /// The addresses at which the kind of its frame changes, in order.
+    kinds: OnceLock<Box<[(u64, FrameKind)]>>,
 }
 
 impl UnwindTable {
-    /// The tables are read only once a stack passes through the file.
-    pub fn new(file: Arc<ElfFile>) -> Self {
-        Self { file, debug_frame: Vec::new(), entries: None, rules: HashMap::new() }
+    pub fn new(file: &ElfFile) -> Self {
+        let mut table = Self {
+            debug_frame: file.debug_section(".debug_frame").unwrap_or_default().into_owned(),
+            entries: Vec::new(),
+            is_go: [".gopclntab", ".go.buildinfo"].iter().any(|name| file.section(name).is_some()),
+        };
+        let entry = |in_debug_frame| {
+            move |(addresses, offset)| Entry {
+                addresses,
+                in_debug_frame,
+                offset,
+                kinds: OnceLock::new(),
+            }
+        };
+        let (eh_frame, debug_frame, bases) = table.sections(file);
+        let mut entries: Vec<_> = functions(&eh_frame, &bases).map(entry(false)).collect();
+        entries.extend(functions(&debug_frame, &bases).map(entry(true)));
+        entries.sort_by_key(|entry| entry.addresses.start);
+        table.entries = entries;
+        table
     }
 
-    fn index(&mut self) {
-        self.debug_frame = self.file.debug_section(".debug_frame").unwrap_or_default().into_owned();
-        let (eh_frame, debug_frame, bases) = self.sections();
-        let mut entries: Vec<_> =
-            functions(&eh_frame, &bases).map(|(range, at)| (range, false, at)).collect();
-        entries.extend(functions(&debug_frame, &bases).map(|(range, at)| (range, true, at)));
-        entries.sort_by_key(|entry| entry.0.start);
-        self.entries = Some(entries);
+    /// Whether the file is a Go program, which may hold C code too.
+    pub fn is_go(&self) -> bool {
+        self.is_go
     }
 
-    fn bytes(&self, is_debug: bool) -> &[u8] {
-        if is_debug {
+    /// About the bytes that it takes.
+    pub fn size(&self) -> usize {
+        self.debug_frame.len() + size_of_val(&self.entries[..])
+    }
+
+    fn bytes<'a>(&'a self, file: &'a ElfFile, in_debug_frame: bool) -> &'a [u8] {
+        if in_debug_frame {
             &self.debug_frame
         } else {
-            self.file.section(".eh_frame").map_or(&[], |section| self.file.stored(section))
+            file.section(".eh_frame").map_or(&[], |section| file.stored(section))
         }
     }
 
-    fn sections(&self) -> (EhFrame<Reader<'_>>, DebugFrame<Reader<'_>>, BaseAddresses) {
-        let (file, size) = (&self.file, self.file.word_size() as u8);
-        let (mut eh_frame, mut debug_frame) = (
-            EhFrame::new(self.bytes(false), file.endian()),
-            DebugFrame::new(self.bytes(true), file.endian()),
-        );
-        eh_frame.set_address_size(size);
-        debug_frame.set_address_size(size);
+    fn sections<'a>(
+        &'a self,
+        file: &'a ElfFile,
+    ) -> (EhFrame<Reader<'a>>, DebugFrame<Reader<'a>>, BaseAddresses) {
+        let mut eh_frame = EhFrame::new(self.bytes(file, false), file.endian());
+        let mut debug_frame = DebugFrame::new(self.bytes(file, true), file.endian());
+        eh_frame.set_address_size(file.word_size() as u8);
+        debug_frame.set_address_size(file.word_size() as u8);
         if file.machine() == Machine::ARM64 {
             eh_frame.set_vendor(gimli::Vendor::AArch64);
             debug_frame.set_vendor(gimli::Vendor::AArch64);
@@ -76,39 +89,90 @@ impl UnwindTable {
         (eh_frame, debug_frame, BaseAddresses::default().set_eh_frame(address))
     }
 
-    pub(super) fn rule(&mut self, ElfAddress(address): ElfAddress) -> Option<Arc<Rule>> {
-        if let Some(known) = self.rules.get(&address) {
-            return known.clone();
+    /// The entry that covers `address`, or else the addresses around it that none covers.
+    fn entry(&self, address: u64) -> Result<&Entry, Range<u64>> {
+        let next = self.entries.partition_point(|entry| entry.addresses.start <= address);
+        match self.entries[..next].last() {
+            Some(entry) if address < entry.addresses.end => Ok(entry),
+            before => Err(before.map_or(0, |entry| entry.addresses.end)
+                ..self.entries.get(next).map_or(u64::MAX, |entry| entry.addresses.start)),
         }
-        if self.entries.is_none() {
-            self.index();
-        }
-        let entries = self.entries.as_deref()?;
-        let entry = entries[..entries.partition_point(|entry| entry.0.start <= address)].last();
-        let (eh_frame, debug_frame, bases) = self.sections();
-        let rule =
-            entry.filter(|entry| entry.0.contains(&address)).and_then(|&(_, is_debug, at)| {
-                match is_debug {
-                    true => read_rule(&debug_frame, &bases, at, address)
-                        .map(|rule| Rule { is_debug, ..rule }),
-                    false => read_rule(&eh_frame, &bases, at, address),
-                }
-            });
-        if self.rules.len() == MAX_REMEMBERED {
-            self.rules.clear();
-        }
-        self.rules.entry(address).or_insert(rule.map(Arc::new)).clone()
     }
 
-    pub(super) fn expression(
+    /// The start of the function that covers `address`.
+    pub fn function_at(&self, address: ElfAddress) -> Option<ElfAddress> {
+        self.entry(address.0).ok().map(|entry| ElfAddress(entry.addresses.start))
+    }
+
+    /// Visits the rules of a function that hold for some of `wanted`, with the address of each.
+    fn for_each_rule(
         &self,
+        file: &ElfFile,
+        entry: &Entry,
+        wanted: Range<u64>,
+        visit: impl FnMut(u64, Rule),
+    ) {
+        let (eh_frame, debug_frame, bases) = self.sections(file);
+        let reader = RuleReader { file, entry, bases, wanted, is_go: self.is_go };
+        if entry.in_debug_frame {
+            reader.read(&debug_frame, visit);
+        } else {
+            reader.read(&eh_frame, visit);
+        }
+    }
+
+    pub(super) fn rule(&self, file: &ElfFile, ElfAddress(address): ElfAddress) -> Option<Rule> {
+        let entry = self.entry(address).ok()?;
+        let mut found = None;
+        self.for_each_rule(file, entry, address..address + 1, |_, rule| found = Some(rule));
+        found
+    }
+
+    pub(super) fn expression<'a>(
+        &'a self,
+        file: &'a ElfFile,
         rule: &Rule,
         place: &UnwindExpression<usize>,
-    ) -> Option<Reader<'_>> {
-        Some(Reader::new(
-            self.bytes(rule.is_debug).get(place.offset..)?.get(..place.length)?,
-            self.file.endian(),
-        ))
+    ) -> Option<Reader<'a>> {
+        let bytes = self.bytes(file, rule.in_debug_frame).get(place.offset..)?;
+        Some(Reader::new(bytes.get(..place.length)?, file.endian()))
+    }
+
+    /// The kind of frame at `address`, and the addresses around it that give the same answer.
+    pub fn frame_at(
+        &self,
+        file: &ElfFile,
+        ElfAddress(address): ElfAddress,
+    ) -> (FrameKind, Range<ElfAddress>) {
+        let entry = match self.entry(address) {
+            Ok(entry) => entry,
+            Err(gap) => return (FrameKind::Unknown, ElfAddress(gap.start)..ElfAddress(gap.end)),
+        };
+        let kinds = entry.kinds.get_or_init(|| {
+            let mut kinds = Vec::new();
+            let all = entry.addresses.clone();
+            self.for_each_rule(file, entry, all, |start, rule| kinds.push((start, rule.kind)));
+            kinds.dedup_by_key(|change| change.1);
+            kinds.into()
+        });
+        let next = kinds.partition_point(|change| change.0 <= address);
+        let unknown = (entry.addresses.start, FrameKind::Unknown);
+        let (start, kind) = kinds[..next].last().copied().unwrap_or(unknown);
+        let end = kinds.get(next).map_or(entry.addresses.end, |change| change.0);
+        (kind, ElfAddress(start)..ElfAddress(end))
+    }
+
+    /// What makes `address` a return address; `None` if the file does not tell.
+    pub fn call_before(&self, file: &ElfFile, address: ElfAddress) -> Option<Call> {
+        if !file.follows_call(address)? {
+            let ends_signal = self.rule(file, address).is_some_and(|rule| rule.is_signal_frame);
+            return Some(if ends_signal { Call::Signal } else { Call::Absent });
+        }
+        // A stub only leads to the function, which the run-time linker chooses.
+        let is_function = |target: &ElfAddress| {
+            self.function_at(*target) == Some(*target) && !file.is_in_stubs(*target)
+        };
+        Some(file.call_target(address).filter(is_function).map_or(Call::Indirect, Call::Direct))
     }
 }
 
@@ -118,30 +182,50 @@ pub fn functions<'a, S: UnwindSection<Reader<'a>>>(
     bases: &BaseAddresses,
 ) -> impl Iterator<Item = (Range<u64>, usize)> {
     let mut entries = section.entries(bases);
-    std::iter::from_fn(move || entries.next().ok()?).filter_map(|entry| {
+    // Neighbours mostly share their common information entry.
+    let mut last: Option<gimli::CommonInformationEntry<Reader<'a>>> = None;
+    std::iter::from_fn(move || entries.next().ok()?).filter_map(move |entry| {
         let CieOrFde::Fde(partial) = entry else { return None };
-        let entry = partial.parse(S::cie_from_offset).ok()?;
-        Some((
-            entry.initial_address()..entry.initial_address().saturating_add(entry.len()),
-            entry.offset(),
-        ))
+        let common = |section: &S, bases: &BaseAddresses, offset: S::Offset| {
+            let known =
+                last.clone().filter(|cie| cie.offset() == gimli::UnwindOffset::into(offset));
+            known.map_or_else(|| section.cie_from_offset(bases, offset), Ok)
+        };
+        let entry = partial.parse(common).ok()?;
+        last = Some(entry.cie().clone());
+        let start = entry.initial_address();
+        Some((start..start.saturating_add(entry.len()), entry.offset()))
     })
 }
 
-fn read_rule<'a, S: UnwindSection<Reader<'a>>>(
-    section: &S,
-    bases: &BaseAddresses,
-    at: usize,
-    address: u64,
-) -> Option<Rule> {
-    let entry = section.fde_from_offset(bases, at.into(), S::cie_from_offset).ok()?;
-    let mut context = UnwindContext::new();
-    let row = entry.unwind_info_for_address(section, bases, &mut context, address).ok()?;
-    Some(Rule {
-        frame: row.cfa().clone(),
-        registers: row.registers().cloned().collect(),
-        return_address: entry.cie().return_address_register(),
-        is_signal_frame: entry.is_signal_trampoline(),
-        is_debug: false,
-    })
+struct RuleReader<'a> {
+    file: &'a ElfFile,
+    entry: &'a Entry,
+    bases: BaseAddresses,
+    wanted: Range<u64>,
+    is_go: bool,
+}
+
+impl<'a> RuleReader<'a> {
+    fn read<S: UnwindSection<Reader<'a>>>(&self, section: &S, mut visit: impl FnMut(u64, Rule)) {
+        let Self { file, entry, bases, wanted, is_go } = self;
+        let Ok(function) = section.fde_from_offset(bases, entry.offset.into(), S::cie_from_offset)
+        else {
+            return;
+        };
+        let mut context = UnwindContext::new();
+        let Ok(mut rows) = function.rows(section, bases, &mut context) else { return };
+        // Go's linker writes only this section, and C compilers the other.
+        let is_go = *is_go && entry.in_debug_frame;
+        while let Ok(Some(row)) = rows.next_row() {
+            if row.start_address() >= wanted.end {
+                break;
+            }
+            if row.end_address() > wanted.start.max(row.start_address()) {
+                let mut rule = Rule::new(row, function.cie(), file.machine(), is_go);
+                rule.in_debug_frame = entry.in_debug_frame;
+                visit(row.start_address(), rule);
+            }
+        }
+    }
 }

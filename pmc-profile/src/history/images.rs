@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use pmc_image::{ElfAddress, ElfFile, Function, Identity, Image, Role, Search};
-use pmclog_format::extension::{ImageBytes, ImageInfo, ImageKind, Symbol, Symbols};
+use pmc_image::{
+    Call, ElfAddress, ElfFile, FrameKind, Function, Identity, Image, LoggedFrames, Role, Search,
+};
+use pmclog_format::extension::{self, Frames, ImageBytes, ImageInfo, ImageKind, Symbol, Symbols};
 
 /// Stands for one image of a log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,6 +29,7 @@ pub struct LoggedImage {
     /// The ELF address at which its first mapping starts, if the log states that.
     pub(crate) first_mapped: Option<ElfAddress>,
     symbols: Vec<Symbol>,
+    frames: LoggedFrames,
     bytes: Option<ElfFile>,
 }
 
@@ -44,6 +47,8 @@ pub struct Images {
     by_build: HashMap<Identity, ImageId>,
     /// The images that have gained names or bytes since [`Self::refresh`].
     stale: Vec<ImageId>,
+    /// The ids of forgotten images, which new ones take.
+    free: Vec<ImageId>,
 }
 
 impl std::ops::Index<ImageId> for Images {
@@ -72,6 +77,7 @@ impl Images {
             by_logged_id: HashMap::default(),
             by_build: HashMap::default(),
             stale: Vec::new(),
+            free: Vec::new(),
         }
     }
 
@@ -118,6 +124,38 @@ impl Images {
         }
     }
 
+    pub fn add_frames(&mut self, frames: Frames) {
+        let Some(id) = self.by_logged_id(frames.image) else { return };
+        let known = &mut self[id].frames;
+        for run in frames.runs {
+            let kind = match run.kind {
+                extension::FrameKind::Framed => FrameKind::Framed,
+                extension::FrameKind::Frameless => FrameKind::Frameless,
+                extension::FrameKind::Outermost => FrameKind::Outermost,
+                _ => continue,
+            };
+            let end = ElfAddress(run.address.saturating_add(run.size));
+            known.kinds.insert(ElfAddress(run.address), (end, kind));
+        }
+        for site in frames.returns {
+            let call = match site.kind {
+                extension::CallKind::Absent => Call::Absent,
+                extension::CallKind::Direct => Call::Direct(ElfAddress(site.target)),
+                extension::CallKind::Signal => Call::Signal,
+                _ => Call::Indirect,
+            };
+            known.calls.insert(ElfAddress(site.address), call);
+        }
+        self.stale.push(id);
+    }
+
+    pub fn forget(&mut self, logged_id: u32) {
+        if let Some(id) = self.by_logged_id.remove(&logged_id) {
+            self[id] = self.entry(Identity::default(), None);
+            self.free.push(id);
+        }
+    }
+
     pub fn add_bytes(&mut self, file: ImageBytes) {
         if let Some(id) = self.by_logged_id(file.image) {
             self[id].bytes = ElfFile::from_bytes(file.bytes).ok();
@@ -139,6 +177,7 @@ impl Images {
             let functions = (entry.symbols.iter())
                 .map(|symbol| Function::new(ElfAddress(symbol.address), symbol.size, &symbol.name));
             image.set_logged_functions(&functions.collect::<Vec<_>>());
+            image.set_logged_frames(entry.frames.clone());
             if let Some(file) = entry.bytes.clone() {
                 image.set_file(file, "the log");
             }
@@ -152,7 +191,17 @@ impl Images {
     }
 
     fn add(&mut self, identity: Identity, logged_id: Option<u32>) -> ImageId {
-        self.list.push(LoggedImage {
+        let entry = self.entry(identity, logged_id);
+        if let Some(id) = self.free.pop() {
+            self[id] = entry;
+            return id;
+        }
+        self.list.push(entry);
+        ImageId(self.list.len() as u32 - 1)
+    }
+
+    fn entry(&self, identity: Identity, logged_id: Option<u32>) -> LoggedImage {
+        LoggedImage {
             image: Image::new(identity, self.search.clone()).into(),
             logged_id,
             has_guessed_extent: false,
@@ -160,8 +209,8 @@ impl Images {
             unplaced: None,
             first_mapped: None,
             symbols: Vec::new(),
+            frames: LoggedFrames::default(),
             bytes: None,
-        });
-        ImageId(self.list.len() as u32 - 1)
+        }
     }
 }

@@ -10,6 +10,7 @@ use super::draft::{Loose, ordered, positions};
 use super::filter::Sieve;
 use super::key::{GroupKey, Place};
 use super::name::{self, Named, Namer};
+use super::stacks::{Ending, mend_all};
 use super::*;
 use crate::recording::Context;
 
@@ -21,34 +22,36 @@ pub fn from_counters(
     context: &Context,
     query: &Query,
 ) -> (Profile, FrameTable) {
-    let parts: Vec<_> = counters.into_par_iter().map(Counter::finish).collect();
+    let mut parts: Vec<_> = counters.into_par_iter().map(Counter::finish).collect();
     let places = ordered(parts.iter().flat_map(|part| part.places.iter().copied()).collect());
+    let mut images = image_uses(&parts, &places, context);
+
+    let distrusted = images.values().filter(|used| used.fit != Fit::Plausible);
+    let distrusted = distrusted.map(|used| used.id).collect();
+    let logged_places: Vec<_> = parts.iter().map(|part| part.places.len()).collect();
+    let endings: Vec<_> =
+        parts.par_iter_mut().map(|part| mend_all(part, context, &distrusted)).collect();
+    let added = parts.iter().zip(logged_places).flat_map(|(part, count)| &part.places[count..]);
+    let places = ordered(places.into_iter().chain(added.copied()).collect());
     let place_ids: Vec<_> = parts.par_iter().map(|part| positions(&part.places, &places)).collect();
-    let mut leaf_samples = vec![0; places.len()];
-    for (part, ids) in parts.iter().zip(&place_ids) {
-        for (key, counts) in &part.rows {
-            if let Some(&place) = ids.get(key.leaf as usize) {
-                leaf_samples[place as usize] += counts.samples;
-            }
-        }
-    }
-    let mut images = image_uses(&parts, &places, &leaf_samples, context);
     let (table, frames) = FrameTable::new(places, &images, context, query);
 
     let own_groups =
         |part: &Counted| part.groups.iter().map(|key| group(key, context, query)).collect();
     let part_groups: Vec<Vec<Group>> = parts.iter().map(own_groups).collect();
     let groups = ordered(part_groups.concat());
-    let spelt: Vec<_> = (&parts, &place_ids, &part_groups)
+    let spelt: Vec<_> = (&parts, &place_ids, &part_groups, &endings)
         .into_par_iter()
-        .map(|(part, ids, own)| spell(part, ids, &positions(own, &groups), &table))
+        .map(|(part, ids, own, ends)| spell(part, ids, &positions(own, &groups), ends, &table))
         .collect();
 
     let (mut profile, mut rows) = (Profile { frames, groups, ..Profile::default() }, Vec::new());
     images.values_mut().for_each(|used| used.samples = 0);
     for (own_rows, findings) in spelt {
         rows.extend(own_rows);
-        profile.cut += findings.cut;
+        for (cause, samples) in findings.cuts {
+            *profile.cuts.entry(cause).or_default() += samples;
+        }
         for (depth, samples) in findings.depths {
             *profile.depths.entry(depth).or_default() += samples;
         }
@@ -66,7 +69,7 @@ pub fn from_counters(
     (profile, table)
 }
 
-pub fn group(key: &GroupKey, context: &Context, query: &Query) -> Group {
+pub(super) fn group(key: &GroupKey, context: &Context, query: &Query) -> Group {
     let task = |id, name| Task { name: context.history.name(name).clone(), id };
     Group {
         event: context.events.list[key.event.0].name.as_str().into(),
@@ -91,16 +94,22 @@ fn runs(places: &[Place]) -> impl Iterator<Item = &[Place]> {
 fn image_uses(
     parts: &[Counted],
     places: &[Place],
-    leaf_samples: &[u64],
     context: &Context,
 ) -> BTreeMap<ImageId, ImageUse> {
     let mut hits = BTreeMap::<ImageId, (u64, u64, &[Place])>::new();
-    let mut samples = leaf_samples.iter();
     for run in runs(places) {
-        let samples: u64 = samples.by_ref().take(run.len()).sum();
-        let Some(id) = run[0].code.image() else { continue };
         // Placed addresses come before offsets, and only they can be checked.
-        hits.entry(id).or_insert((0, 0, run)).0 += samples;
+        if let Some(id) = run[0].code.image() {
+            hits.entry(id).or_insert((0, 0, run));
+        }
+    }
+    for part in parts {
+        for (key, counts) in &part.rows {
+            if let Some(id) = part.places.get(key.leaf as usize).and_then(|leaf| leaf.code.image())
+            {
+                hits.entry(id).or_default().0 += counts.samples;
+            }
+        }
     }
     for (&id, overruns) in parts.iter().flat_map(|part| &part.overruns) {
         hits.entry(id).or_default().1 += overruns;
@@ -177,7 +186,7 @@ impl FrameTable {
 #[derive(Default)]
 struct Findings {
     depths: HashMap<usize, u64>,
-    cut: u64,
+    cuts: HashMap<Cut, u64>,
     /// By image and list of frames.
     leaves: HashMap<(ImageId, u32), u64>,
 }
@@ -186,6 +195,7 @@ fn spell(
     part: &Counted,
     places: &[u32],
     groups: &[u32],
+    endings: &[Ending],
     table: &FrameTable,
 ) -> (Vec<Loose>, Findings) {
     // Many leaf addresses have the same frames, so rows are joined before stacks are spelt out.
@@ -207,12 +217,15 @@ fn spell(
             if !table.sieve.apply(&mut stack, key.in_idle_thread) {
                 continue;
             }
-            *findings.depths.entry(chain.len() + 1).or_default() += counts.samples;
+            let Ending { logged_depth, cut } = endings[callers as usize];
+            *findings.depths.entry(logged_depth).or_default() += counts.samples;
+            if let Some(cause) = cut {
+                *findings.cuts.entry(cause).or_default() += counts.samples;
+            }
             if let Some(image) = image {
                 *findings.leaves.entry((image, list)).or_default() += counts.samples;
             }
         }
-        findings.cut += if key.is_cut { counts.samples } else { 0 };
         rows.push(Loose { stack, group: groups[group as usize], counts });
     }
     (rows, findings)

@@ -28,7 +28,7 @@ pub struct RowKey {
     pub leaf: u32,
 }
 
-const NO_LEAF: u32 = u32::MAX;
+pub const NO_LEAF: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counts {
@@ -74,7 +74,7 @@ pub fn cache_slots(log_size: u64, workers: usize) -> usize {
 /// What one worker has counted.
 #[derive(Default)]
 pub struct Counted {
-    pub groups: IndexSet<GroupKey>,
+    pub(super) groups: IndexSet<GroupKey>,
     pub places: Vec<Place>,
     /// Chains of callers, innermost first, back to back, and where each ends.
     pub chains: Vec<u32>,

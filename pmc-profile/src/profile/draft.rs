@@ -130,7 +130,9 @@ impl Profile {
 
     fn add_findings(&mut self, other: &Self) {
         self.images.extend(other.images.iter().cloned());
-        self.cut += other.cut;
+        for (&cause, samples) in &other.cuts {
+            *self.cuts.entry(cause).or_default() += samples;
+        }
         other
             .depths
             .iter()

@@ -1,11 +1,12 @@
 //! Leads from each sample to its row of a profile, for the views that go sample by sample.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::build::{FrameTable, group};
 use super::key::{GroupKey, Place, Stretch, random_seed, raw_hash};
 use super::{Profile, Query};
-use crate::{Error, IndexSet, Recording, Sample};
+use crate::mend::{Link, mended_places};
+use crate::{Error, ImageId, IndexSet, Recording, Sample};
 
 /// Forgetting costs only time.
 const MAX_REMEMBERED: usize = 1 << 19;
@@ -37,12 +38,13 @@ impl Index {
     /// A finder for one thread.
     pub fn finder(&self) -> RowFinder<'_> {
         let (known, chains, rows) = Default::default();
-        RowFinder { index: self, seed: random_seed(), known, chains, rows }
+        let distrusted = self.profile.distrusted_images();
+        RowFinder { index: self, distrusted, seed: random_seed(), known, chains, rows }
     }
 
-    /// The frames of a sample's callers, outermost first.
-    fn callers(&self, sample: &Sample<'_>) -> Option<Vec<u32>> {
-        let places: Vec<_> = sample.callers(sample.leaf().1).map(Place::from).collect();
+    /// The frames of a mended stack, outermost first; `None` if the log has changed since it was
+    /// counted.
+    fn frames(&self, places: &[Place]) -> Option<Vec<u32>> {
         let mut frames = Vec::with_capacity(places.len());
         for place in places.iter().rev() {
             frames.extend(self.table.list(*self.lists.get(place)?));
@@ -70,13 +72,14 @@ impl Index {
 /// Finds the rows of samples, and remembers the stacks that it has met.
 pub struct RowFinder<'a> {
     index: &'a Index,
+    distrusted: HashSet<ImageId>,
     seed: u64,
     /// By the hash of the raw callers.
     known: HashMap<u128, Known>,
-    /// The frames of callers; `None` if the log has changed since it was counted.
-    chains: IndexSet<Option<Vec<u32>>>,
-    /// By group, chain, and the leaf's list of frames.
-    rows: HashMap<(GroupKey, u32, u32), Option<u32>>,
+    /// Callers as they were logged, innermost first.
+    chains: IndexSet<Vec<Place>>,
+    /// By group, chain, and the leaf's list of frames and its link.
+    rows: HashMap<(GroupKey, u32, u32, Link), Option<u32>>,
 }
 
 struct Known {
@@ -88,29 +91,32 @@ struct Known {
 impl RowFinder<'_> {
     /// A position in [`Profile::rows`]; `None` if the query does not take the sample.
     pub fn row_of(&mut self, sample: &Sample<'_>) -> Option<usize> {
-        let Self { index, seed, known, chains, rows } = self;
+        let Self { index, distrusted, seed, known, chains, rows } = self;
         index.query.selection.takes(sample).then_some(())?;
         let key = GroupKey::of(sample, &index.query);
         if !index.query.needs_stacks() {
-            let row = rows.entry((key, 0, 0)).or_insert_with(|| index.row(vec![], &key, sample));
+            let same = (key, 0, 0, Link::default());
+            let row = rows.entry(same).or_insert_with(|| index.row(vec![], &key, sample));
             return row.map(|row| row as usize);
         }
         if known.len() == MAX_REMEMBERED {
             known.clear();
         }
-        let Known { chain, last } = known.entry(raw_hash(sample, *seed)).or_insert_with(|| Known {
-            chain: chains.insert_full(index.callers(sample)).0 as u32,
-            last: None,
-        });
+        let callers = || sample.callers(sample.leaf().1).map(Place::from).collect();
+        let Known { chain, last } = known
+            .entry(raw_hash(sample, *seed))
+            .or_insert_with(|| Known { chain: chains.insert_full(callers()).0 as u32, last: None });
         let leaf = Place::from(sample.leaf().0);
         last.take_if(|last| last.0 != key || last.1.offset_of(leaf).is_none());
         let (.., row) = last.get_or_insert_with(|| {
             let stretch = index.stretch(leaf, sample);
             let row = index.lists.get(&stretch.place).and_then(|&list| {
-                *rows.entry((key, *chain, list)).or_insert_with(|| {
-                    let callers = chains[*chain as usize].as_deref()?;
-                    let stack = [callers, index.table.list(list)].concat();
-                    index.row(stack, &key, sample)
+                let link = |place| Link::of(place, sample.context, |id| !distrusted.contains(&id));
+                *rows.entry((key, *chain, list, link(stretch.place))).or_insert_with(|| {
+                    let logged = [&stretch.place].into_iter().chain(&chains[*chain as usize]);
+                    let linked: Vec<_> = logged.map(|&place| (place, link(place))).collect();
+                    let stack = mended_places(&linked, key.marked, sample.context);
+                    index.row(index.frames(&stack)?, &key, sample)
                 })
             });
             (key, stretch, row)

@@ -7,13 +7,17 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::Query;
 use crate::history::NameId;
+use crate::mend::Marked;
 use crate::{Code, EventId, ImageId, Location, Sample};
 
 /// A stack entry that means the same in every process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
+    /// What lay there.
     pub code: Code,
+    /// Whether it stands for a return address, which lies one byte further on.
     pub is_return: bool,
+    /// Whether it is the kernel's.
     pub is_kernel: bool,
 }
 
@@ -26,24 +30,33 @@ impl From<Location> for Place {
 }
 
 impl Place {
+    /// [`Code::Gap`] or [`Code::Cut`].
+    pub(crate) fn mark(code: Code) -> Self {
+        Self { code, is_return: false, is_kernel: false }
+    }
+
     #[inline]
-    pub fn bytes(self) -> [u8; 16] {
+    pub(crate) fn bytes(self) -> [u8; 16] {
         let (tag, image, address) = match self.code {
             Code::Unmapped => (0, 0, 0),
             Code::At(image, address) => (1, image.0, address.0),
             Code::AtOffset(image, offset) => (2, image.0, offset),
+            Code::Gap => (3, 0, 0),
+            Code::Cut => (4, 0, 0),
         };
         let flags = tag << 2 | u128::from(self.is_return) << 1 | u128::from(self.is_kernel);
         (flags << 96 | u128::from(image) << 64 | u128::from(address)).to_le_bytes()
     }
 
-    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+    pub(crate) fn from_bytes(bytes: [u8; 16]) -> Self {
         let bits = u128::from_le_bytes(bytes);
         let (flags, image, address) = (bits >> 96, ImageId((bits >> 64) as u32), bits as u64);
         let code = match flags >> 2 {
             0 => Code::Unmapped,
             1 => Code::At(image, ElfAddress(address)),
-            _ => Code::AtOffset(image, address),
+            2 => Code::AtOffset(image, address),
+            3 => Code::Gap,
+            _ => Code::Cut,
         };
         Self { code, is_return: flags & 2 != 0, is_kernel: flags & 1 != 0 }
     }
@@ -64,7 +77,15 @@ impl Stretch {
         let single = Self { place, length: (place.code != Code::Unmapped).into(), is_exact: false };
         let Code::At(id, address) = place.code else { return single };
         let image = &sample.context.images[id].image;
-        let (Some(_), Range { start, end }) = image.function_at(address) else { return single };
+        let (Some(_), Range { mut start, mut end }) = image.function_at(address) else {
+            return single;
+        };
+        // Whether the function had a frame decides what the next address of a chain is.
+        if !place.is_kernel && !sample.context.conventions.is_unwound {
+            let same = image.frame_at(address).1;
+            start = start.max(same.start);
+            end = end.min(same.end);
+        }
         let Ok(length) = u32::try_from(end.0 - start.0) else { return single };
         let is_exact =
             query.detail == super::Detail::Address || query.needs_dwarf() && image.has_dwarf();
@@ -87,10 +108,10 @@ impl Stretch {
 }
 
 impl Place {
-    pub fn plus(self, offset: u32) -> Self {
+    pub(crate) fn plus(self, offset: u32) -> Self {
         match self.code {
             Code::At(image, at) => {
-                Self { code: Code::At(image, ElfAddress(at.0 + u64::from(offset))), ..self }
+                Self { code: Code::At(image, ElfAddress(at.0.wrapping_add(offset.into()))), ..self }
             }
             _ => self,
         }
@@ -98,14 +119,14 @@ impl Place {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct GroupKey {
+pub(crate) struct GroupKey {
     pub event: EventId,
     pub process: Option<(i32, NameId)>,
     pub thread: Option<(u32, NameId)>,
     pub cpu: Option<u16>,
     pub label_set: u64,
     pub in_idle_thread: bool,
-    pub is_cut: bool,
+    pub marked: Marked,
 }
 
 impl GroupKey {
@@ -119,7 +140,7 @@ impl GroupKey {
             cpu: query.by_cpu.then_some(record.cpu()),
             label_set: if query.by_labels { sample.label_set } else { 0 },
             in_idle_thread: sample.process.is_idle,
-            is_cut: sample.is_cut,
+            marked: Marked::of(sample),
         }
     }
 }

@@ -9,6 +9,7 @@ mod idle;
 mod index;
 mod key;
 mod name;
+mod stacks;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,9 +18,10 @@ pub(crate) use draft::Draft;
 pub use filter::FrameFilter;
 pub use fit::Fit;
 pub use index::{Index, RowFinder};
+pub use key::Place;
 use pmc_image::Image;
 
-use crate::{Error, ImageId, Labels, Recording, Selection};
+use crate::{Cut, Error, ImageId, Labels, Recording, Selection};
 
 /// How finely frames are told apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -167,7 +169,7 @@ pub struct Profile {
     stacks: Vec<u32>,
     images: Vec<ImageUse>,
     depths: BTreeMap<usize, u64>,
-    cut: u64,
+    cuts: BTreeMap<Cut, u64>,
     /// The true number of samples, once the rows count events instead.
     unweighted: Option<u64>,
 }
@@ -227,9 +229,9 @@ impl Profile {
         &self.depths
     }
 
-    /// The samples whose stack the recorder marked as cut.
-    pub fn cut(&self) -> u64 {
-        self.cut
+    /// The samples whose stack lacks its outer frames, by the cause.
+    pub fn cuts(&self) -> &BTreeMap<Cut, u64> {
+        &self.cuts
     }
 
     /// Makes each row count the events that its samples stand for. False, and no change, if they

@@ -33,8 +33,8 @@ impl Named {
 pub fn unmapped(places: &[Place]) -> Named {
     let mut named = Named::default();
     for place in places {
-        let frame =
-            Frame { name: "[unknown]".into(), is_kernel: place.is_kernel, ..Frame::default() };
+        let name = place.code.placeholder().into();
+        let frame = Frame { name, is_kernel: place.is_kernel, ..Frame::default() };
         named.push([frame].into_iter());
     }
     named
@@ -164,6 +164,6 @@ fn logged_address(place: &Place) -> u64 {
         Code::At(_, ElfAddress(address)) | Code::AtOffset(_, address) => {
             address.wrapping_add(place.is_return.into())
         }
-        Code::Unmapped => 0,
+        Code::Unmapped | Code::Gap | Code::Cut => 0,
     }
 }

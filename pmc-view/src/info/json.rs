@@ -1,5 +1,5 @@
 use pmc_image::{Attempt, Outcome};
-use pmc_profile::{Event, ImageUse};
+use pmc_profile::{Cut, Event, ImageUse};
 use pmclog_format::{ByteOrder, Mode};
 use serde_json::{Value, json};
 
@@ -49,11 +49,23 @@ pub(super) fn describe(health: &Health<'_>) -> Value {
         "unnamed": health.unnamed,
         "greatest_depth": health.deepest.0,
         "at_greatest_depth": health.deepest.1,
-        "probably_cut": health.cut,
-        "short_stacks": health.short,
+        "probably_cut": health.cut(),
+        "cuts": Value::from_iter(health.profile.cuts().iter().map(|(&cause, &n)| (cut_key(cause), n))),
+        "short_stacks": health.profile.cuts().get(&Cut::FramePointer).unwrap_or(&0),
+        "with_gaps": health.with_gaps(),
         "tls": Value::from_iter(super::threads::findings(health).into_iter().map(|finding| finding.1)),
         "images": Value::from_iter(health.images.iter().map(|used| image(used, health))),
     })
+}
+
+fn cut_key(cause: Cut) -> &'static str {
+    match cause {
+        Cut::Depth => "depth",
+        Cut::Copy => "copy",
+        Cut::FramePointer => "frame_pointer",
+        Cut::Generated => "generated_code",
+        Cut::Other => "other",
+    }
 }
 
 fn sampled_cpus(cpus: &std::collections::BTreeMap<u32, u64>) -> Value {

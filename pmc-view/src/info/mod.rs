@@ -8,15 +8,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use pmc_profile::{Event, Facts, ImageUse, Imported, PageSizeSource, Profile, Recording, TextKind};
-
-use pmclog_format::PmcFlags;
+use pmc_profile::{
+    Code, Event, Facts, Frame, ImageUse, Imported, PageSizeSource, Profile, Recording, TextKind,
+};
 
 use crate::text::{counted, json_lines, percent};
 use crate::{Format, Style, advice};
-
-/// A limit on depth under this is never set in practice, so such stacks are simply that deep.
-const LEAST_LIMIT: usize = 7;
 
 /// The findings that both forms show.
 struct Health<'a> {
@@ -30,9 +27,6 @@ struct Health<'a> {
     unnamed: u64,
     /// The greatest depth, and the samples that have it.
     deepest: (usize, u64),
-    cut: u64,
-    /// The samples in user code whose stack seems to lack frame pointers.
-    short: u64,
     images: Vec<&'a ImageUse>,
 }
 
@@ -41,15 +35,6 @@ impl<'a> Health<'a> {
         let facts = recording.facts();
         let is_idle = profile.is_idle();
         let deepest = profile.depths().last_key_value().map_or((0, 0), |(&depth, &n)| (depth, n));
-        // Cuts are not marked in stock logs. Limits are powers of two, less one for user stacks.
-        let is_at_limit =
-            match facts.capture.as_ref().map_or(0, |capture| capture.max_depth as usize) {
-                0 => {
-                    deepest.0 >= LEAST_LIMIT
-                        && (deepest.0.is_power_of_two() || (deepest.0 + 1).is_power_of_two())
-                }
-                limit => deepest.0 + 1 >= limit,
-            };
         let mut images: Vec<_> = profile.images().iter().collect();
         images.sort_by_key(|used| (Reverse(used.samples), &used.image.identity().path));
         Self {
@@ -61,12 +46,20 @@ impl<'a> Health<'a> {
             idle: profile.rows().iter().filter(|row| is_idle(row)).map(|row| row.samples).sum(),
             unnamed: advice::unnamed(profile),
             deepest,
-            short: event
-                .filter(|event| event.flags.contains(PmcFlags::CALL_CHAIN))
-                .map_or(0, |_| short_stacks(profile)),
-            cut: profile.cut().max(if is_at_limit { deepest.1 } else { 0 }),
             images,
         }
+    }
+
+    fn cut(&self) -> u64 {
+        self.profile.cuts().values().sum()
+    }
+
+    /// The samples in whose stack callers are missing between two frames.
+    fn with_gaps(&self) -> u64 {
+        let is_gap =
+            |frame: &Frame| frame.image.is_none() && *frame.name == *Code::Gap.placeholder();
+        let rows = self.profile.rows().iter();
+        rows.filter(|row| self.profile.stack(row).any(is_gap)).map(|row| row.samples).sum()
     }
 
     /// The samples of `events` on each CPU that is known to have been sampled.
@@ -95,25 +88,6 @@ impl<'a> Health<'a> {
             _ => "assumed",
         }
     }
-}
-
-/// The samples in user code that have at most one known caller, and are not at a program's start.
-fn short_stacks(profile: &Profile) -> u64 {
-    let is_short = |row: &&pmc_profile::Row| {
-        let known = profile
-            .stack(row)
-            .rev()
-            .take_while(|frame| frame.image.is_some())
-            .filter(|frame| !frame.is_inlined);
-        let known: Vec<_> = known.take(3).collect();
-        let is_start = |frame: &&pmc_profile::Frame| {
-            matches!(&*frame.name, "main" | "_start" | "start_thread" | "thread_start")
-        };
-        known.len() < 3
-            && known.first().is_some_and(|leaf| !leaf.is_kernel)
-            && !known.iter().any(is_start)
-    };
-    profile.rows().iter().filter(is_short).map(|row| row.samples).sum()
 }
 
 /// Describes `recording`. `profile` holds the samples of `event`, by function.

@@ -10,8 +10,6 @@ use crate::advice::{self, Status};
 use crate::text::{counted, lossy, percent, printable};
 
 const LABEL_WIDTH: usize = 11;
-/// From this percentage of short stacks on, frame pointers are in doubt.
-const MUCH_SHORT: u64 = 20;
 /// The year 10000, which has no date in the usual form.
 const END_OF_DATES: u64 = 253_402_300_800;
 
@@ -217,29 +215,19 @@ fn stacks(page: &mut Page, health: &Health<'_>) {
         return page.add("Stacks", "without user callers; see the warning above");
     }
     let (depth, at_depth) = health.deepest;
-    let is_linux = health.facts.capture.as_ref().is_some_and(|capture| capture.system == "Linux");
-    let is_unwound = health.facts.capture.as_ref().is_some_and(|capture| capture.is_unwound);
-    let limit = if is_unwound {
-        "--stack-size"
-    } else if is_linux {
-        "kernel.perf_event_max_stack"
-    } else {
-        "kern.hwpmc.callchaindepth"
-    };
-    let deepest =
-        format!("{} at the greatest depth, {}", share(at_depth), counted(depth as u64, "frame"));
-    page.add(
-        "Stacks",
-        &match health.cut {
-            0 => deepest,
-            cut if cut == at_depth => format!("{deepest}, and so probably cut; raise {limit}"),
-            cut => format!("{deepest}; {} probably cut; raise {limit}", share(cut)),
-        },
-    );
-    if !is_unwound && health.short * 100 >= health.samples * MUCH_SHORT {
-        let cure = if is_linux { ", or record with --unwind dwarf" } else { "" };
-        page.add("", &format!("{} have at most one caller, which suggests missing frame pointers; build with -fno-omit-frame-pointer{cure}", share(health.short)));
+    let mut lines = vec![format!(
+        "{} at the greatest depth, {}",
+        share(at_depth),
+        counted(depth as u64, "frame")
+    )];
+    for (&cause, &samples) in health.profile.cuts() {
+        lines.push(format!("{} {}", share(samples), advice::about_cut(cause, health.recording)));
     }
+    let with_gaps = health.with_gaps();
+    if with_gaps > 0 {
+        lines.push(format!("{} lack a caller, where they show [gap]", share(with_gaps)));
+    }
+    page.add_all("Stacks", lines);
 }
 
 /// `1-3, 7`.

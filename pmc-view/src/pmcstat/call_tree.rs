@@ -82,11 +82,13 @@ impl Analysis<'_> {
             last_seen: HashMap::default(),
             sample_counts: vec![0; counters.len()],
         };
-        let mut stack = Vec::new();
+        let (mut stack, mut mender) = (Vec::new(), self.mender());
         self.recording.for_each_chunk(|chunk| {
             self.each_sample(chunk, |sample| {
                 stack.clear();
-                stack.extend(sample.locations().map(|location| sites.of(&location)));
+                stack.extend(
+                    mender.mend(&sample.logged_stack()).iter().map(|place| sites.of(place)),
+                );
                 let key = counter(events, sample.event, sample.record().cpu());
                 counters
                     .binary_search(&key)

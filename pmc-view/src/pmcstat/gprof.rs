@@ -85,16 +85,18 @@ impl Analysis<'_> {
     fn gmons(&self) -> Result<BTreeMap<ImageId, BTreeMap<EventId, Gmon>>, Error> {
         let sites = self.sites(self.settings.depth, false)?;
         let mut all = BTreeMap::<_, BTreeMap<_, Gmon>>::new();
+        let mut mender = self.mender();
         self.recording.for_each_chunk(|chunk| {
             self.each_sample(chunk, |sample| {
                 let mut callee = None;
-                for (depth, location) in sample.locations().take(self.settings.depth).enumerate() {
-                    let Code::At(image, address) = location.code else {
+                let stack = mender.mend(&sample.logged_stack());
+                for (depth, place) in stack.iter().take(self.settings.depth).enumerate() {
+                    let Code::At(image, address) = place.code else {
                         callee = None;
                         continue;
                     };
                     let gmon = all.entry(image).or_default().entry(sample.event).or_default();
-                    let start = sites.functions[sites.of(&location).function].start;
+                    let start = sites.functions[sites.of(place).function].start;
                     if depth == 0 {
                         *gmon.samples.entry(address.0).or_default() += 1;
                     }

@@ -20,7 +20,7 @@ impl Analysis<'_> {
         let render = |chunk: Chunk<'_>, lines: &mut Vec<u8>| {
             self.each_sample(chunk, |sample| {
                 let Some(leaf) = sample.locations().next() else { return };
-                let function = &sites.functions[sites.of(&leaf).function];
+                let function = &sites.functions[sites.of(&leaf.into()).function];
                 if function.is_named {
                     let (pc, name) = (run_time_address(&leaf), &function.name);
                     _ = writeln!(lines, "{pc:#x} {name} {:#x} {:#x}", function.start, function.end);
@@ -36,9 +36,10 @@ impl Analysis<'_> {
         let render = |chunk: Chunk<'_>, lines: &mut Vec<u8>| {
             self.each_sample(chunk, |sample| {
                 for location in sample.locations() {
-                    let site = sites.of(&location);
+                    let site = sites.of(&location.into());
                     let name = match (&sites.functions[site.function], location.code) {
                         (_, Code::Unmapped) => "<unknown>",
+                        (_, Code::Gap) => Code::Gap.placeholder(),
                         (function, _) if function.is_named => &function.name,
                         _ => "??",
                     };

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
-use pmc_image::{CodeAddress, ElfAddress, Image, SourceFrame};
-use pmc_profile::{Chunk, Code, Fit, ImageId, Location, Sample};
+use pmc_image::{ElfAddress, Image, SourceFrame};
+use pmc_profile::{Chunk, Code, Fit, ImageId, Mender, Place, Sample};
 use rayon::prelude::*;
 
 use super::{Analysis, word};
@@ -36,19 +36,21 @@ pub struct Site {
 type Key = (Code, bool);
 
 pub struct Sites {
-    /// The first stands for everything outside any mapping.
+    /// The first stand for [`OUTSIDE_IMAGES`].
     pub functions: Vec<Function>,
     sites: HashMap<Key, Site>,
     unmapped: Site,
 }
 
-fn key(location: &Location) -> Key {
-    (location.code, matches!(location.address, CodeAddress::Return(_)))
+const OUTSIDE_IMAGES: [Code; 3] = [Code::Unmapped, Code::Gap, Code::Cut];
+
+fn key(place: &Place) -> Key {
+    (place.code, place.is_return)
 }
 
 impl Sites {
-    pub fn of(&self, location: &Location) -> &Site {
-        self.sites.get(&key(location)).unwrap_or(&self.unmapped)
+    pub fn of(&self, place: &Place) -> &Site {
+        self.sites.get(&key(place)).unwrap_or(&self.unmapped)
     }
 }
 
@@ -62,18 +64,24 @@ impl Analysis<'_> {
         });
     }
 
+    pub(super) fn mender(&self) -> Mender<'_> {
+        self.recording.mender(&self.profile)
+    }
+
     pub(super) fn image_path(&self, image: ImageId) -> String {
         self.rooted(&lossy(&self.recording.image(image).image.identity().path))
     }
 
-    /// Looks up the innermost `depth` addresses of every sample.
+    /// Looks up the innermost `depth` addresses of every sample, as logged and as mended.
     pub(super) fn sites(&self, depth: usize, with_source: bool) -> Result<Sites, Error> {
-        let seen = self.recording.fold_chunks(HashSet::default, |seen, chunk| {
+        let start = || (HashSet::default(), self.mender());
+        let seen = self.recording.fold_chunks(start, |(seen, mender), chunk| {
             self.each_sample(chunk, |sample| {
-                seen.extend(sample.locations().take(depth).map(|location| key(&location)));
+                seen.extend(sample.locations().take(depth).map(|logged| key(&logged.into())));
+                seen.extend(mender.mend(&sample.logged_stack()).iter().take(depth).map(key));
             });
         })?;
-        let keys = Vec::from_iter(seen.into_iter().flatten().collect::<BTreeSet<_>>());
+        let keys = Vec::from_iter(seen.into_iter().flat_map(|own| own.0).collect::<BTreeSet<_>>());
         let uses = self.profile.images().iter();
         let usable: HashSet<_> =
             uses.filter(|used| !matches!(used.fit, Fit::Refused(_))).map(|used| used.id).collect();
@@ -84,10 +92,12 @@ impl Analysis<'_> {
             let image = id.filter(|id| is_placed && usable.contains(id));
             name(keys, image.map(|id| &*self.recording.image(id).image), with_source)
         };
-        let unknown = Function { name: "[unknown]".into(), ..Function::default() };
+        let outside =
+            |code: Code| Function { name: code.placeholder().into(), ..Function::default() };
+        let site = |(function, code)| ((code, false), Site { function, ..Site::default() });
         let mut all = Sites {
-            functions: vec![unknown],
-            sites: HashMap::default(),
+            functions: OUTSIDE_IMAGES.map(outside).into(),
+            sites: OUTSIDE_IMAGES.into_iter().enumerate().map(site).collect(),
             unmapped: Site::default(),
         };
         for (functions, sites) in runs.par_iter().map(look_up).collect::<Vec<_>>() {

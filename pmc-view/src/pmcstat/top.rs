@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use pmc_image::demangle;
-use pmc_profile::{Code, Live, Options};
+use pmc_profile::{Code, Live, LoggedStack, Options};
 use pmclog_format::{Preamble, RawRecord};
 
 use super::{Counter, Settings, counter};
@@ -47,12 +47,12 @@ pub struct Line {
 pub struct Board {
     live: Live,
     settings: Settings,
-    /// Stacks are innermost first. They are named when shown, as names may come after samples.
+    /// Stacks are mended and named when shown, as names may come after samples.
     stacks: Stacks,
     fresh: Stacks,
 }
 
-type Stacks = BTreeMap<Counter, HashMap<Vec<Code>, u64>>;
+type Stacks = BTreeMap<Counter, HashMap<LoggedStack, u64>>;
 
 /// A function, and the base name of its image.
 type Named = (String, String);
@@ -75,7 +75,7 @@ impl Board {
         else {
             return;
         };
-        let stack = sample.locations().take(self.settings.depth).map(|at| at.code).collect();
+        let stack = sample.logged_stack();
         let (event, cpu) = (sample.event, sample.record().cpu());
         let key = counter(self.live.events(), event, cpu);
         *self.fresh.entry(key).or_default().entry(stack).or_default() += 1;
@@ -99,12 +99,13 @@ impl Board {
         let index = view.index % choices.len().max(1);
         let chosen = self.stacks.iter().filter(|(key, _)| choices.get(index) == Some(&merged(key)));
         let (mut paths, mut samples, mut unresolved) = (BTreeMap::<Vec<Named>, u64>::new(), 0, 0);
-        let mut names = HashMap::default();
+        let (mut names, mut mender) = (HashMap::default(), self.live.mender());
         for (stack, &count) in chosen.flat_map(|(_, stacks)| stacks) {
             samples += count;
-            unresolved += if stack[0] == Code::Unmapped { count } else { 0 };
-            let path = stack.iter().enumerate().map(|(depth, &code)| {
-                let is_leaf = depth == 0;
+            let stack = mender.mend(stack);
+            unresolved += if stack[0].code == Code::Unmapped { count } else { 0 };
+            let path = stack.iter().take(self.settings.depth).enumerate().map(|(depth, place)| {
+                let (code, is_leaf) = (place.code, depth == 0);
                 names
                     .entry((code, is_leaf))
                     .or_insert_with(|| self.name(code, is_leaf.then_some(view)))
@@ -138,7 +139,7 @@ impl Board {
                 (id, address.0, self.live.image(id).image.function_at(address).0)
             }
             Code::AtOffset(id, offset) => (id, offset, None),
-            _ => return ("[unknown]".into(), "?".into()),
+            _ => return (code.placeholder().into(), "?".into()),
         };
         let name = match (function, leaf_view) {
             (None, _) | (_, Some(View { addresses: true, .. })) => format!("{address:#x}"),

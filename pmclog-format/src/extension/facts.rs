@@ -126,6 +126,37 @@ facts! {
         symbols: Vec<Symbol>,
     }
 
+    /// Addresses in [`Frames`] at which a function's frame is of one kind.
+    FrameRun {
+        /// The first ELF address.
+        address: u64,
+        /// Their number.
+        size: u64,
+        /// The kind.
+        kind: FrameKind,
+    }
+
+    /// A return address in [`Frames`].
+    ReturnSite {
+        /// Its ELF address.
+        address: u64,
+        /// What precedes it.
+        kind: CallKind,
+        /// For a direct call, the ELF address of the function that it calls.
+        target: u64,
+    }
+
+    /// What an image's unwind table and code say of the addresses in frame-pointer chains, so that
+    /// skipped callers can be found without its file. An image may have many of these records.
+    Frames {
+        /// Its [`ImageInfo::id`].
+        image: u32,
+        /// In no order.
+        runs: Vec<FrameRun>,
+        /// In no order.
+        returns: Vec<ReturnSite>,
+    }
+
     /// The whole ELF file of an image that exists only in memory, such as the vDSO.
     ImageBytes {
         /// Its [`ImageInfo::id`].
@@ -187,6 +218,50 @@ as_number!(ImageKind, |kind| kind as u64, |number| match number {
     1 => ImageKind::Kernel,
     2 => ImageKind::Anonymous,
     _ => ImageKind::User,
+});
+
+/// Where the frame pointer leads during a [`FrameRun`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FrameKind {
+    /// A kind that this version does not know.
+    #[default]
+    Unknown = 0,
+    /// To the function's own frame.
+    Framed = 1,
+    /// To the frame of some caller, or anywhere.
+    Frameless = 2,
+    /// The function is the first of its thread.
+    Outermost = 3,
+}
+
+as_number!(FrameKind, |kind| kind as u64, |number| match number {
+    1 => FrameKind::Framed,
+    2 => FrameKind::Frameless,
+    3 => FrameKind::Outermost,
+    _ => FrameKind::Unknown,
+});
+
+/// What precedes a [`ReturnSite`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CallKind {
+    /// A call that does not tell its target.
+    #[default]
+    Indirect = 0,
+    /// A call that does.
+    Direct = 1,
+    /// No call.
+    Absent = 2,
+    /// No call, but signal handlers return there.
+    Signal = 3,
+}
+
+as_number!(CallKind, |kind| kind as u64, |number| match number {
+    1 => CallKind::Direct,
+    2 => CallKind::Absent,
+    3 => CallKind::Signal,
+    _ => CallKind::Indirect,
 });
 
 /// The reason for a [`Loss`].
@@ -266,4 +341,5 @@ kinds! {
     7 => Loss(Loss),
     8 => SampleNote(SampleNote),
     9 => Labels(LabelSet),
+    10 => Frames(Frames),
 }

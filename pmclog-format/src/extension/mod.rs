@@ -10,8 +10,8 @@ mod wire;
 use std::io;
 
 pub use facts::{
-    Capture, EventInfo, Extension, ImageBytes, ImageInfo, ImageKind, Label, LabelSet, Loss,
-    LossCause, Mapping, SampleNote, Symbol, Symbols,
+    CallKind, Capture, EventInfo, Extension, FrameKind, FrameRun, Frames, ImageBytes, ImageInfo,
+    ImageKind, Label, LabelSet, Loss, LossCause, Mapping, ReturnSite, SampleNote, Symbol, Symbols,
 };
 
 use crate::{Body, Error, ErrorKind, Format, Kind, RawRecord, Record, UserData};
@@ -21,6 +21,9 @@ pub const MARKER: u32 = 0x504d_4358;
 
 /// The version that this crate writes. Later versions only add kinds, and fields at the end.
 pub const VERSION: u8 = 1;
+
+/// Among the callers in a log whose stacks were unwound, this stands for some that are missing.
+pub const GAP_ADDRESS: u64 = 1;
 
 /// FreeBSD's reader copies each record, unchecked, into an area not much larger than 1,024 bytes.
 const PIECE_SIZE: usize = 1024 - 28;
@@ -107,6 +110,7 @@ pub struct SampleWord(pub u32);
 
 impl SampleWord {
     const CUT: u32 = 1 << 31;
+    const COPY_ENDED: u32 = 1 << 30;
 
     /// The longest period that fits. A longer one needs a [`SampleNote`].
     pub const MAX_PERIOD: u64 = (1 << 30) - 1;
@@ -120,6 +124,17 @@ impl SampleWord {
     #[inline]
     pub fn period(self) -> Option<u64> {
         Some(u64::from(self.0) & Self::MAX_PERIOD).filter(|&period| period != 0)
+    }
+
+    /// The same word, saying that outer frames are missing because the copy of the stack ended.
+    pub fn with_copy_ended(self) -> Self {
+        Self(self.0 | Self::CUT | Self::COPY_ENDED)
+    }
+
+    /// See [`Self::with_copy_ended`].
+    #[inline]
+    pub fn has_copy_ended(self) -> bool {
+        self.0 & Self::COPY_ENDED != 0
     }
 
     /// Whether outer frames are known to be missing.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Options;
+use super::{CAN_UNWIND, Options, Unwind};
 use crate::failure::{Result, Status};
 
 /// Each flag of the first string needs one of the second, and the third says which in words.
@@ -31,15 +31,17 @@ pub fn check(options: &mut Options, flags: &str) -> Result<()> {
     let name = |flag| if flag == '@' { "a command".into() } else { format!("-{flag}") };
 
     if options.stat {
-        return match (given("@"), flags.chars().find(|&flag| !"@poqv".contains(flag))) {
-            (None, _) => refuse("--stat needs a command".into()),
+        return match (given("@t"), flags.chars().find(|&flag| !"@tlpoqv".contains(flag))) {
+            (None, _) => refuse("--stat needs a command or -t".into()),
             (_, Some(flag)) => refuse(format!("--stat does not go with -{flag}")),
             _ => Ok(()),
         };
     }
     if given("pPsSR").is_none() {
         return refuse(
-            "give an event (-P, -S, -p or -s), -R or --stat; --help lists the flags".into(),
+            "give a command, -t or --all to profile, or an event (-P, -S, -p or -s), -R or \
+             --stat; --help lists the flags"
+                .into(),
         );
     }
     for (some, others) in EXCLUDES {
@@ -59,22 +61,27 @@ pub fn check(options: &mut Options, flags: &str) -> Result<()> {
         ("--freq", options.frequency.is_some()),
         ("--labels", options.labels),
         ("--tls", !options.variables.is_empty()),
-        ("--unwind", options.unwinds),
+        ("--unwind", options.unwind == Unwind::Dwarf),
+        ("--stack-size", options.stack_size.is_some()),
+        ("--no-user-callers", options.no_user_callers),
     ];
     if let Some((option, _)) = for_sampling.iter().find(|option| option.1 && given("PS").is_none())
     {
         return refuse(format!("{option} needs a sampling event (-P or -S)"));
     }
-    if options.stack_size.is_some() && !options.unwinds {
-        return refuse("--stack-size needs --unwind dwarf".into());
+    if options.stack_size.is_some() && options.unwind == Unwind::FramePointers {
+        return refuse("--stack-size does not go with --unwind fp, which copies no stack".into());
     }
     if options.variables.len() > super::MAX_VARIABLES {
         return refuse(format!("--tls may be given at most {} times", super::MAX_VARIABLES));
     }
-    if (options.unwinds || !options.variables.is_empty())
-        && !cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))
-    {
-        return refuse("--unwind dwarf and --tls need Linux on amd64 or arm64; elsewhere use frame pointers, and pmc-labels with --labels".into());
+    let needs_copies = options.unwind == Unwind::Dwarf || options.stack_size.is_some();
+    if (needs_copies || !options.variables.is_empty()) && !CAN_UNWIND {
+        return refuse(
+            "--unwind dwarf, --stack-size and --tls need Linux on amd64 or arm64; elsewhere use \
+             frame pointers, and pmc-labels with --labels"
+                .into(),
+        );
     }
     if [options.log_to.as_deref(), options.print_to.as_deref().map(Path::as_os_str)]
         == [Some("-".as_ref()); 2]
@@ -97,7 +104,9 @@ pub fn check(options: &mut Options, flags: &str) -> Result<()> {
         return refuse("JSON is for --stat; `pmc-view dump --format json` gives a log's".into());
     }
     let after_events = flags.rfind(['p', 'P', 's', 'S']).map_or("", |last| &flags[last..]);
-    for flag in after_events.chars().filter(|&flag| "cnCdEWNU".contains(flag)) {
+    // On Linux, -U asks for what happens anyway.
+    let toggles = if cfg!(target_os = "linux") { "cnCdEWN" } else { "cnCdEWNU" };
+    for flag in after_events.chars().filter(|&flag| toggles.contains(flag)) {
         options.warnings.push(format!("-{flag} has no effect after the last event; put it first"));
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! pmcstat's command line. The order of flags matters, so they are read one at a time.
 
 mod check;
+mod defaults;
 mod parse;
 
 use std::ffi::OsString;
@@ -22,6 +23,8 @@ pub struct Request {
     pub toggles: Toggles,
     /// If the machine lacks the event, leave it out instead of failing.
     pub is_optional: bool,
+    /// Whether the user named no event, and so need not be told which stands in for it.
+    pub is_default: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -40,7 +43,7 @@ pub struct Toggles {
     pub logs_switches: bool,
     /// `-N`.
     pub no_call_chains: bool,
-    /// `-U`.
+    /// `-U`, or on Linux the lack of `--no-user-callers`.
     pub user_call_chains: bool,
 }
 
@@ -52,8 +55,7 @@ impl Request {
 
     /// Its toggles as hwpmc's flags.
     pub fn flags(&self) -> PmcFlags {
-        let (toggles, has_chains) =
-            (&self.toggles, self.mode.is_sampling() && !self.toggles.no_call_chains);
+        let (toggles, has_chains) = (&self.toggles, self.has_call_chains());
         let flags = [
             (toggles.descendants && !self.mode.is_system(), PmcFlags::DESCENDANTS),
             (toggles.logs_switches && self.logs_counts(), PmcFlags::LOG_CONTEXT_SWITCH),
@@ -62,6 +64,10 @@ impl Request {
             (has_chains && toggles.user_call_chains, PmcFlags::USER_CALL_CHAIN),
         ];
         flags.iter().filter(|flag| flag.0).fold(PmcFlags(0), |all, flag| all | flag.1)
+    }
+
+    pub fn has_call_chains(&self) -> bool {
+        self.mode.is_sampling() && !self.toggles.no_call_chains
     }
 
     pub fn logs_counts(&self) -> bool {
@@ -119,6 +125,21 @@ impl Analyses {
     }
 }
 
+/// How callers are found.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Unwind {
+    /// By unwind tables where the system can copy stacks, and otherwise by frame pointers.
+    #[default]
+    Auto,
+    FramePointers,
+    /// By unwind tables, or not at all.
+    Dwarf,
+}
+
+/// Whether this system can copy a thread's registers and stack for us to unwind.
+pub const CAN_UNWIND: bool =
+    cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")));
+
 /// What is done in place of measuring.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Query {
@@ -153,9 +174,15 @@ pub struct Options {
     pub labels: bool,
     /// `--tls`: symbols, and the bytes to take of each.
     pub variables: Vec<(String, Option<u32>)>,
-    /// `--unwind dwarf`, and `--stack-size`.
-    pub unwinds: bool,
+    pub unwind: Unwind,
     pub stack_size: Option<u32>,
+    pub no_user_callers: bool,
+    /// `--all`.
+    pub whole_machine: bool,
+    /// Whether the command line names no event, but only what to profile.
+    pub is_short_form: bool,
+    /// Whether an older log of the same name is renamed, as the user did not choose that name.
+    pub keeps_previous_log: bool,
     pub stat: bool,
     pub json: bool,
     /// What is allowed but probably not meant.
@@ -167,9 +194,15 @@ pub const MAX_VARIABLE_SIZE: u32 = 256;
 pub const MAX_VARIABLES: usize = 8;
 
 impl Options {
-    /// The bytes of the user's stack to copy at each sample.
-    pub fn stack_copy(&self) -> u32 {
-        if self.unwinds { self.stack_size.unwrap_or(16 << 10) } else { 0 }
+    pub fn copies_stacks(&self) -> bool {
+        CAN_UNWIND
+            && self.unwind != Unwind::FramePointers
+            && self.requests.iter().any(Request::has_call_chains)
+    }
+
+    /// Whether to exit with the command's status, which pmcstat's own forms do not.
+    pub fn passes_status_on(&self) -> bool {
+        self.is_short_form || self.stat
     }
 
     pub fn reads_labels(&self) -> bool {

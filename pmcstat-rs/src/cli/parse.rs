@@ -6,7 +6,7 @@ use std::time::Duration;
 use lexopt::Arg::{Long, Short, Value};
 use pmclog_format::Mode;
 
-use super::{Options, Query, Request, Target};
+use super::{Options, Query, Request, Target, Unwind, check, defaults};
 use crate::events::{Spec, parse_number};
 use crate::failure::{Failure, Result, Status};
 
@@ -23,6 +23,7 @@ pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Options> {
         words: lexopt::Parser::from_args(words),
         options: Options { verbosity: 1, ..Options::default() },
         flags: String::new(),
+        has_format: false,
     };
     while let Some(word) = parser.words.next()? {
         match word {
@@ -37,9 +38,11 @@ pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Options> {
             }
         }
     }
-    let Parser { mut options, flags, .. } = parser;
+    let Parser { mut options, mut flags, has_format, .. } = parser;
     if options.query.is_none() {
-        super::check::check(&mut options, &flags)?;
+        defaults::complete_short_form(&mut options, &mut flags)?;
+        check::check(&mut options, &flags)?;
+        defaults::complete(&mut options, has_format);
     }
     Ok(options)
 }
@@ -49,6 +52,7 @@ struct Parser {
     options: Options,
     /// The short flags so far, in order.
     flags: String,
+    has_format: bool,
 }
 
 impl Parser {
@@ -76,7 +80,13 @@ impl Parser {
                     _ => Mode::SystemSampling,
                 };
                 let (spec, toggles) = (Spec::parse(&text)?, toggles.clone());
-                options.requests.push(Request { spec, mode, toggles, is_optional: false });
+                options.requests.push(Request {
+                    spec,
+                    mode,
+                    toggles,
+                    is_optional: false,
+                    is_default: false,
+                });
             }
             'c' if text == "*" => toggles.cpus = None,
             'c' => {
@@ -156,14 +166,23 @@ impl Parser {
                     Some(size(&text).ok_or_else(|| invalid("a size from 4k to 1024m"))?)
             }
             "format" if text != "text" && text != "json" => return Err(invalid("text or json")),
-            "format" => options.json = text == "json",
+            "format" => {
+                options.json = text == "json";
+                self.has_format = true;
+            }
             "labels" => options.labels = true,
             "tls" => options.variables.push(
                 variable(&text)
                     .ok_or_else(|| invalid("SYMBOL or SYMBOL:BYTES, with at most 256 bytes"))?,
             ),
-            "unwind" if text != "fp" && text != "dwarf" => return Err(invalid("fp or dwarf")),
-            "unwind" => options.unwinds = text == "dwarf",
+            "unwind" => {
+                options.unwind = match &*text {
+                    "auto" => Unwind::Auto,
+                    "fp" => Unwind::FramePointers,
+                    "dwarf" => Unwind::Dwarf,
+                    _ => return Err(invalid("auto, fp or dwarf")),
+                }
+            }
             "stack-size" => {
                 let size = size(&text)
                     .filter(|&size| size <= 63 << 10)
@@ -172,6 +191,8 @@ impl Parser {
             }
             "json" => options.json = true,
             "no-symbols" => options.no_symbols = true,
+            "no-user-callers" => options.no_user_callers = true,
+            "all" => options.whole_machine = true,
             "stat" => options.stat = true,
             "help" => options.query = Some(Query::Help),
             "version" => options.query = Some(Query::Version),
@@ -259,9 +280,27 @@ mod tests {
 
     #[test]
     fn a_toggle_after_the_last_event_draws_a_warning() {
-        let options = options("-S cycles -U -O log");
-        assert!(!options.requests[0].toggles.user_call_chains);
-        assert!(options.warnings[0].starts_with("-U"));
+        let options = options("-S cycles -N -O log");
+        assert!(!options.requests[0].toggles.no_call_chains);
+        assert!(options.warnings[0].starts_with("-N"));
+    }
+
+    #[test]
+    fn without_an_event_flag_the_subject_is_profiled_with_its_children() {
+        for (line, mode) in [
+            ("make -j2", Mode::ProcessSampling),
+            ("-t 7", Mode::ProcessSampling),
+            ("--all -l 1", Mode::SystemSampling),
+        ] {
+            let options = options(line);
+            let [request] = &options.requests[..] else { panic!("{options:?}") };
+            assert_eq!((request.mode, &*request.spec.name), (mode, "cycles"));
+            assert_eq!(request.toggles.descendants, !mode.is_system());
+            assert_eq!(options.log_to, Some("out.pmclog".into()));
+            assert!(options.keeps_previous_log && options.passes_status_on());
+        }
+        assert!(!options("-O log make").keeps_previous_log);
+        assert!(!options("-P cycles -O log make").passes_status_on());
     }
 
     #[test]

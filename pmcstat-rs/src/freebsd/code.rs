@@ -12,14 +12,19 @@ use pmclog_format::extension::ImageKind;
 use pmclog_format::{Body, Exec, ExecAddresses, KERNEL_PID, MapIn, Record};
 
 use super::number;
-use crate::log::{Extent, Files, Journal, Opened, Proof};
+use crate::log::{Extent, Files, Journal, Opened, Proof, Spaces};
 
 const KERNEL_FOLDERS: [&[u8]; 2] = [b"/boot/modules/", b"/boot/kernel/"];
+/// A record reaches the journal within so many flushes.
+const FLUSHES_IN_FLIGHT: usize = 2;
 
 pub struct Code {
     system: Rc<dyn System>,
     page: PageSize,
     files: Files,
+    spaces: Spaces,
+    /// For each recent flush the processes that were gone, whose last records may still be coming.
+    departed: Vec<Vec<i32>>,
     /// The root of each process that is known to be in a jail, whose paths hwpmc gives from there.
     roots: HashMap<i32, Vec<u8>>,
 }
@@ -27,6 +32,7 @@ pub struct Code {
 /// The journal, and the moment and process that a record is about.
 struct Subject<'a> {
     journal: &'a mut Journal,
+    spaces: &'a mut Spaces,
     time: u64,
     pid: i32,
     /// The process's mappings a little later, or the kernel's files.
@@ -34,7 +40,7 @@ struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    fn map(&mut self, image: &Opened, placements: &[Placement]) {
+    fn map(&mut self, image: &Rc<Opened>, placements: &[Placement]) {
         for &Placement { start, length, elf_address, file_offset, .. } in placements {
             let extent = Extent {
                 start: start.0,
@@ -42,20 +48,21 @@ impl Subject<'_> {
                 file_offset: file_offset.0,
                 elf_address: Some(elf_address),
             };
-            self.journal.mapping(self.time, self.pid, image.id, extent);
+            self.log(image, extent);
         }
     }
 
     /// Logs a mapping whose file tells nothing.
-    fn map_unplaced(&mut self, image: &Opened, start: u64, region: Option<&Region>) {
+    fn map_unplaced(&mut self, image: &Rc<Opened>, start: u64, region: Option<&Region>) {
         let (length, file_offset) =
             region.map_or((0, 0), |region| (region.length, region.file_offset));
-        self.journal.mapping(
-            self.time,
-            self.pid,
-            image.id,
-            Extent { start, length, file_offset, elf_address: None },
-        );
+        self.log(image, Extent { start, length, file_offset, elf_address: None });
+    }
+
+    fn log(&mut self, image: &Rc<Opened>, extent: Extent) {
+        self.journal.mapping(self.time, self.pid, image.id, extent);
+        let end = extent.start.saturating_add(extent.length.max(1));
+        self.spaces.map(self.pid, extent.start..end, image, None);
     }
 }
 
@@ -63,7 +70,22 @@ impl Code {
     pub fn new(system: Rc<dyn System>) -> Self {
         let page =
             number(&*system, "hw.pagesize").and_then(PageSize::new).unwrap_or(PageSize::SMALLEST);
-        Self { system, page, files: Files::default(), roots: HashMap::default() }
+        let (files, spaces, departed, roots) = Default::default();
+        Self { system, page, files, spaces, departed, roots }
+    }
+
+    /// Lets go of the files that no process maps any more. Call it after each flush.
+    pub fn release_files(&mut self, logs_exits: bool, journal: &mut Journal) {
+        let is_gone =
+            |&pid: &i32| !logs_exits && pid != KERNEL_PID && self.system.threads(pid).is_empty();
+        self.departed.push(self.spaces.pids().filter(is_gone).collect());
+        if self.departed.len() > FLUSHES_IN_FLIGHT {
+            for pid in self.departed.remove(0).into_iter().filter(is_gone) {
+                self.spaces.forget(pid);
+                self.roots.remove(&pid);
+            }
+        }
+        self.files.release_unused(journal);
     }
 
     pub fn page_size(&self) -> PageSize {
@@ -76,22 +98,40 @@ impl Code {
             map.page_shift = self.page.bytes().ilog2() as u8;
         }
         journal.write(&record);
-        let subject = Subject { journal, time: record.time, pid: KERNEL_PID, regions };
+        let mut spaces = std::mem::take(&mut self.spaces);
+        let time = record.time;
+        let subject = Subject { journal, spaces: &mut spaces, time, pid: KERNEL_PID, regions };
         match &record.body {
             Body::MapIn(map) if map.pid == KERNEL_PID => self.kernel_file(map, subject),
             Body::MapIn(map) => self.user_file(map, Subject { pid: map.pid, ..subject }),
-            Body::Exec(exec) => self.exec(exec, Subject { pid: exec.pid, ..subject }),
-            Body::Fork(fork) => match self.roots.get(&fork.parent).cloned() {
-                Some(root) => drop(self.roots.insert(fork.child, root)),
-                None => drop(self.roots.remove(&fork.child)),
-            },
-            Body::SystemExit(pid) => drop(self.roots.remove(pid)),
+            Body::MapOut(unmap) => spaces.unmap(unmap.pid, unmap.start..unmap.end),
+            Body::Exec(exec) => {
+                subject.spaces.forget(exec.pid);
+                self.exec(exec, Subject { pid: exec.pid, ..subject });
+            }
+            Body::Fork(fork) => {
+                spaces.fork(fork.parent, fork.child);
+                match self.roots.get(&fork.parent).cloned() {
+                    Some(root) => drop(self.roots.insert(fork.child, root)),
+                    None => drop(self.roots.remove(&fork.child)),
+                }
+            }
+            Body::SystemExit(pid) => {
+                spaces.forget(*pid);
+                self.roots.remove(pid);
+            }
             _ => {}
         }
+        self.spaces = spaces;
     }
 
     /// Opens the file that a process knows as `path`. `region` is a mapping of it.
-    fn open(&mut self, path: &[u8], region: Option<&Region>, subject: &mut Subject<'_>) -> Opened {
+    fn open(
+        &mut self,
+        path: &[u8],
+        region: Option<&Region>,
+        subject: &mut Subject<'_>,
+    ) -> Rc<Opened> {
         let root = region.and_then(|region| region.path.strip_suffix(path));
         if let Some(root) = root.filter(|root| !root.is_empty()) {
             self.roots.insert(subject.pid, root.to_vec());
@@ -123,7 +163,7 @@ impl Code {
                 self.page,
             ))
         };
-        match image.file.as_deref().and_then(place) {
+        match image.file.as_ref().and_then(place) {
             Some(placements) => subject.map(&image, &placements),
             None => subject.map_unplaced(&image, map.start, region),
         }
@@ -135,7 +175,7 @@ impl Code {
         let region_of = |path: &[u8]| regions.iter().find(|region| region.path.ends_with(path));
         let region = region_of(exec.path);
         let program = self.open(exec.path, region, &mut subject);
-        let Some(file) = program.file.as_deref() else {
+        let Some(file) = program.file.as_ref() else {
             return region
                 .into_iter()
                 .for_each(|region| subject.map_unplaced(&program, region.start, Some(region)));
@@ -157,7 +197,7 @@ impl Code {
         subject.map(&program, &bias.map_or(Vec::new(), |bias| file.place_at_bias(bias, self.page)));
         let (Some(path), page) = (file.interpreter(), self.page) else { return };
         let linker = self.open(path, region_of(path), &mut subject);
-        let Some(file) = linker.file.as_deref() else { return };
+        let Some(file) = linker.file.as_ref() else { return };
         let bias = match exec.addresses {
             ExecAddresses::Bases { interpreter, .. } => Some(interpreter),
             ExecAddresses::Entry(entry) => Some(entry.wrapping_sub(file.entry().0)),
@@ -192,7 +232,7 @@ impl Code {
             routes,
             (subject.journal, subject.time),
         );
-        match image.file.as_deref().map(|file| file.place_kernel(RuntimeAddress(map.start))) {
+        match image.file.as_ref().map(|file| file.place_kernel(RuntimeAddress(map.start))) {
             Some(placements) if !placements.is_empty() => subject.map(&image, &placements),
             _ => subject.map_unplaced(&image, map.start, region),
         }

@@ -13,6 +13,8 @@ use crate::failure::{Result, Warnings};
 const DEFAULT_PERIOD: u64 = 65536;
 /// In kernels that lack `kern.hwpmc.mincount`.
 const FIXED_LEAST_PERIOD: u64 = 1000;
+/// For a profile whose event the user did not choose. pmcstat's period gives ten times as many.
+const DEFAULT_FREQUENCY: u64 = 3997;
 /// For the timers that stand for Linux's, so that both systems sample alike.
 const TIMER_FREQUENCY: u64 = 4000;
 const TIMER: &str = "CLOCK.PROF";
@@ -117,10 +119,12 @@ impl<'a> Catalogue<'a> {
         }
         if lacks_cycles {
             plan.requested = Some(std::mem::replace(&mut plan.name, TIMER.into()));
-            warnings.add(format!(
-                "this machine has no counter for {}; using the {TIMER} timer instead",
-                spec.name
-            ));
+            if !request.is_default {
+                warnings.add(format!(
+                    "this machine has no counter for {}; using the {TIMER} timer instead",
+                    spec.name
+                ));
+            }
         }
         // The events in a second of a busy CPU, where that is known.
         let rate = match (soft, common.map(|event| event.name)) {
@@ -128,8 +132,10 @@ impl<'a> Catalogue<'a> {
             (None, Some("cycles" | "instructions")) => self.cycle_rate(),
             _ => None,
         };
-        let frequency =
-            frequency.or((soft == Some(TIMER) && common.is_some()).then_some(TIMER_FREQUENCY));
+        let is_timer = soft == Some(TIMER) && common.is_some();
+        let frequency = frequency
+            .or(is_timer.then_some(TIMER_FREQUENCY))
+            .or((request.is_default && rate.is_some()).then_some(DEFAULT_FREQUENCY));
         plan.period = match (request.toggles.period, frequency, rate) {
             _ if !samples => 0,
             (Some(cycles), _, Some(ticks)) if lacks_cycles => {

@@ -29,7 +29,14 @@ impl Kernel for FreeBsd {
     fn processes(&self) -> Vec<Process> {
         let tasks = self.0.processes().into_iter();
         tasks
-            .map(|task| Process { pid: task.pid, parent: task.parent, name: task.process_name })
+            .map(|task| Process {
+                pid: task.pid,
+                parent: task.parent,
+                name: task.process_name,
+                has_exited: task.has_exited,
+                cpu_time: task.cpu_time,
+                children_time: task.children_time,
+            })
             .collect()
     }
 

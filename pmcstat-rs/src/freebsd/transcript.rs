@@ -129,7 +129,9 @@ impl Transcript {
                 self.marks.push_back((raw.time(), arrived));
                 let overdue =
                     (self.marks.len() > MAX_MARKS).then(|| self.marks.pop_front()).flatten();
-                return self.release(previous, overdue.map_or(0, |mark| mark.1), journal);
+                self.release(previous, overdue.map_or(0, |mark| mark.1), journal);
+                // Like the names of threads, exits are logged only in system-wide sampling.
+                return self.code.release_files(self.thread_names.is_none(), journal);
             }
             Kind::CallChain => raw
                 .call_chain()

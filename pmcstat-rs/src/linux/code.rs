@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 use kmod_shim::os;
@@ -27,9 +27,7 @@ const MAX_VDSO: u64 = 1 << 20;
 
 /// A mapping, ready to be logged.
 pub struct Mapped {
-    pub id: u32,
-    path: Arc<[u8]>,
-    pub file: Option<Arc<ElfFile>>,
+    pub image: Rc<Opened>,
     pub extent: Extent,
     pub is_anonymous: bool,
 }
@@ -41,7 +39,7 @@ impl Mapped {
     }
 
     pub fn short_path(&self) -> &[u8] {
-        &self.path[..self.path.len().min(MAX_PATH)]
+        &self.image.path[..self.image.path.len().min(MAX_PATH)]
     }
 
     pub fn log(&self, time: u64, pid: i32, journal: &mut Journal) {
@@ -50,16 +48,16 @@ impl Mapped {
             time,
             Body::MapIn(MapIn::new(pid, shift, self.extent.start, self.short_path())),
         );
-        journal.mapping(time, pid, self.id, self.extent);
+        journal.mapping(time, pid, self.image.id, self.extent);
     }
 }
 
 #[derive(Default)]
 pub struct UserCode {
-    files: Files,
-    anonymous: HashMap<i32, u32>,
+    pub files: Files,
+    anonymous: HashMap<i32, Rc<Opened>>,
     /// For 64-bit and for 32-bit processes.
-    vdsos: [Option<Opened>; 2],
+    vdsos: [Option<Rc<Opened>>; 2],
 }
 
 impl UserCode {
@@ -73,41 +71,33 @@ impl UserCode {
             _ => Some(self.file(time, mapping, journal))
                 .filter(|o| o.file.is_some() || !path.starts_with(b"/memfd:")),
         };
-        let Some(Opened { id, path, file, .. }) = opened else {
-            let id = *self.anonymous.entry(pid).or_insert_with(|| {
+        let Some(image) = opened else {
+            let image = self.anonymous.entry(pid).or_insert_with(|| {
                 let mut info = ImageInfo::default();
-                (info.kind, info.path, info.pid) =
-                    (ImageKind::Anonymous, Role::ANONYMOUS_PATH.into(), pid);
-                journal.image(time, info, PerfMap::new(pid).map(|map| Box::new(map) as _))
+                info.kind = ImageKind::Anonymous;
+                info.path = Role::ANONYMOUS_PATH.into();
+                info.pid = pid;
+                let names = PerfMap::new(pid).map(|map| Box::new(map) as _);
+                self.files.add_generated(info, names, (journal, time))
             });
             let extent =
                 Extent { start, length, file_offset: 0, elf_address: Some(ElfAddress(start)) };
-            return Mapped {
-                id,
-                path: Role::ANONYMOUS_PATH.into(),
-                file: None,
-                extent,
-                is_anonymous: true,
-            };
+            return Mapped { image: image.clone(), extent, is_anonymous: true };
         };
-        let file_offset = if *path == *VDSO { 0 } else { file_offset };
+        let file_offset = if *image.path == *VDSO { 0 } else { file_offset };
+        let file = image.file.as_ref();
         let elf_address =
-            file.as_ref().and_then(|file| file.address_of_mapping(FileOffset(file_offset), length));
-        Mapped {
-            id,
-            path,
-            file,
-            extent: Extent { start, length, file_offset, elf_address },
-            is_anonymous: false,
-        }
+            file.and_then(|file| file.address_of_mapping(FileOffset(file_offset), length));
+        let extent = Extent { start, length, file_offset, elf_address };
+        Mapped { image, extent, is_anonymous: false }
     }
 
     /// Notes that the address space of `pid` has ended.
-    pub fn forget(&mut self, pid: i32, journal: &mut Journal) {
-        self.anonymous.remove(&pid).into_iter().for_each(|id| journal.retire(id));
+    pub fn forget(&mut self, pid: i32) {
+        self.anonymous.remove(&pid);
     }
 
-    fn file(&mut self, time: u64, mapping: &Mmap<'_>, journal: &mut Journal) -> Opened {
+    fn file(&mut self, time: u64, mapping: &Mmap<'_>, journal: &mut Journal) -> Rc<Opened> {
         let &Mmap { pid, start, length, path, .. } = mapping;
         let proof = match &mapping.file {
             _ if path.starts_with(b"[") => Proof::None,
@@ -129,7 +119,7 @@ impl UserCode {
         self.files.open((path, ImageKind::User, proof), routes, (journal, time))
     }
 
-    fn vdso(&mut self, time: u64, mapping: &Mmap<'_>, journal: &mut Journal) -> Opened {
+    fn vdso(&mut self, time: u64, mapping: &Mmap<'_>, journal: &mut Journal) -> Rc<Opened> {
         let is_narrow = cfg!(target_pointer_width = "64") && mapping.start >> 32 == 0;
         let known = &mut self.vdsos[usize::from(is_narrow)];
         if let Some(known) = known.as_ref().filter(|known| known.file.is_some()) {

@@ -1,5 +1,6 @@
 //! The Linux back end: perf_event's records, rewritten as those of hwpmc's driver major 10.
 
+mod budget;
 mod code;
 mod counters;
 mod events;

@@ -5,13 +5,12 @@ use std::io;
 use kmod_shim::perf_event::{Counter, Follow, Rate, Settings, Source};
 use pmclog_format::Mode;
 
+use super::budget::Budget;
 use super::{events, procfs};
 use crate::backend::Targets;
 use crate::cli::{Options, Request};
 use crate::failure::{Failure, Result, Status, Warnings};
 
-/// Not a round number, so that sampling does not keep step with the target's own timers.
-const DEFAULT_FREQUENCY: u64 = 3997;
 /// The kernel's timers fire no more often than every so many nanoseconds.
 const SHORTEST_TIMER: u64 = 10_000;
 
@@ -78,6 +77,7 @@ pub fn is_old_kernel() -> bool {
 pub fn negotiate(
     request: &Request,
     options: &Options,
+    budget: Budget,
     site: Site,
     warnings: &mut Warnings,
 ) -> Result<Plan> {
@@ -87,7 +87,7 @@ pub fn negotiate(
     settings.call_chains = request.mode.is_sampling() && !toggles.no_call_chains;
     (settings.exclude_user, settings.exclude_kernel) =
         (spec.kernel && !spec.user, spec.user && !spec.kernel);
-    settings.stack_copy = if settings.call_chains { options.stack_copy() } else { 0 };
+    settings.stack_copy = if settings.call_chains { budget.stack_copy } else { 0 };
     settings.reports_exit_counts = request.logs_counts() && toggles.logs_exits;
     settings.for_old_kernel = is_old_kernel();
     settings.follow = match (request.mode.is_system(), toggles.descendants) {
@@ -102,7 +102,7 @@ pub fn negotiate(
         settings.rate = request
             .mode
             .is_sampling()
-            .then(|| rate(request, settings.source, options.frequency))
+            .then(|| rate(request, settings.source, options.frequency, budget))
             .transpose()?;
         let Err(error) = open_at(settings, site, None) else { break };
         let is_cycles =
@@ -138,7 +138,7 @@ pub fn negotiate(
     Ok(plan)
 }
 
-fn rate(request: &Request, source: Source, frequency: Option<u64>) -> Result<Rate> {
+fn rate(request: &Request, source: Source, frequency: Option<u64>, budget: Budget) -> Result<Rate> {
     let most = procfs::sysctl("perf_event_max_sample_rate").map_or(u64::MAX, i64::cast_unsigned);
     Ok(match (request.toggles.period, frequency) {
         (Some(period), _) if !source.is_timer() => Rate::Period(period),
@@ -152,7 +152,7 @@ fn rate(request: &Request, source: Source, frequency: Option<u64>) -> Result<Rat
                 "--freq {frequency} is over the limit of {most}; raise kernel.perf_event_max_sample_rate"
             )));
         }
-        (None, frequency) => Rate::Frequency(frequency.unwrap_or(DEFAULT_FREQUENCY.min(most))),
+        (None, frequency) => Rate::Frequency(frequency.unwrap_or(budget.frequency.min(most))),
     })
 }
 

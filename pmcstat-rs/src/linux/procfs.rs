@@ -1,6 +1,7 @@
 //! What `/proc` and `/sys` say of the machine and of the processes that already run.
 
 use std::fs;
+use std::time::Duration;
 
 use kmod_shim::perf_event::{FileId, Mmap};
 
@@ -49,16 +50,29 @@ pub fn thread_name(pid: i32, tid: i32) -> Option<Vec<u8>> {
     Some(name)
 }
 
-/// `None` also for a process that has exited and only waits for its parent.
 pub fn process(pid: i32) -> Option<Process> {
     let line = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The name may hold anything, brackets and blanks too.
     let (open, close) =
         (line.iter().position(|&b| b == b'(')?, line.iter().rposition(|&b| b == b')')?);
     let fields: Vec<_> = str::from_utf8(&line[close + 1..]).ok()?.split_whitespace().collect();
-    let has_exited = matches!(*fields.first()?, "Z" | "X") && *fields.get(17)? == "1";
-    let (parent, name) = (fields.get(1)?.parse().ok()?, line.get(open + 1..close)?.to_vec());
-    (!has_exited).then_some(Process { pid, parent, name })
+    // User time, and after it the kernel's.
+    let time = |at: usize| {
+        let ticks = fields.get(at..at + 2)?.iter().map(|field| field.parse::<u64>().ok());
+        Some(Duration::from_secs(ticks.sum::<Option<u64>>()?) / kmod_shim::os::clock_ticks())
+    };
+    Some(Process {
+        pid,
+        parent: fields.get(1)?.parse().ok()?,
+        name: line.get(open + 1..close)?.to_vec(),
+        has_exited: matches!(*fields.first()?, "Z" | "X") && *fields.get(17)? == "1",
+        cpu_time: time(11)?,
+        children_time: time(13)?,
+    })
+}
+
+pub fn is_running(pid: i32) -> bool {
+    process(pid).is_some_and(|process| !process.has_exited)
 }
 
 /// The user that a process runs as.

@@ -8,16 +8,13 @@ use std::time::Duration;
 use kmod_shim::os::page_size;
 use kmod_shim::perf_event::{self, Counter, Record, Ring};
 
+use super::budget;
 use crate::failure::{Doing, Result, Status, Warnings};
 
-const DEFAULT_SIZE: u64 = 2 << 20;
-const LEAST_DEFAULT_SIZE: u64 = 512 << 10;
-/// On a large machine the rings shrink, to stay near this together.
-const BUDGET: u64 = 128 << 20;
-/// Samples with copies of stacks need rings so many times as large.
-const FOR_STACKS: u64 = 8;
 /// Below this a ring overflows at ordinary rates.
 const SMALL: u64 = 64 << 10;
+/// A ring of mappings is made smaller than this only if that of samples has to be too.
+const LEAST_TASK_SIZE: u64 = 256 << 10;
 const LONGEST_RECORD: usize = 64 << 10;
 
 /// Each CPU has one ring for each, so that samples cannot crowd out the mappings that name them.
@@ -31,15 +28,16 @@ struct Queue {
     cpu: u32,
     lane: Lane,
     ring: Ring,
-    bytes: Vec<u8>,
-    taken: usize,
-    /// The bytes that fit in the ring, and those that it held when it last had any.
-    size: usize,
+    /// The bytes that it held when it last had any.
     last_fill: usize,
 }
 
 #[derive(Default)]
-pub struct Queues(Vec<Queue>);
+pub struct Queues {
+    queues: Vec<Queue>,
+    /// That of each ring of samples.
+    size: u64,
+}
 
 impl Queues {
     /// Maps the rings, smaller than `wanted` if the user may not lock so much memory.
@@ -50,27 +48,25 @@ impl Queues {
         warnings: &mut Warnings,
     ) -> Result<Self> {
         const LIMITS: &str = "raise `ulimit -l` or kernel.perf_event_mlock_kb";
-        let default = (BUDGET / cpus.len().max(1) as u64).clamp(LEAST_DEFAULT_SIZE, DEFAULT_SIZE);
-        let first = wanted
-            .unwrap_or(if has_stacks { FOR_STACKS * default } else { default })
-            .next_power_of_two()
-            .max(page_size());
-        let (mut size, mut task_size) =
-            (first, default.max(wanted.unwrap_or(0)).next_power_of_two() / 4);
+        let first = wanted.unwrap_or(budget::ring_size(cpus.len(), has_stacks));
+        let first = first.next_power_of_two().max(page_size());
+        let mut size = first;
+        let mut task_size =
+            budget::ring_size(cpus.len(), false).max(wanted.unwrap_or(0)).next_power_of_two() / 4;
         loop {
             match Self::map(cpus, [task_size, size].map(|size| size.max(page_size()) as usize)) {
                 Ok(queues) => {
                     if size < first && (wanted.is_some() || size < SMALL) {
                         warnings.add(format!("buffers are only {} KiB; {LIMITS}", size >> 10));
                     }
-                    return Ok(queues);
+                    return Ok(Self { queues, size });
                 }
                 Err(error) if error.kind() != io::ErrorKind::OutOfMemory => {
                     return Err(error).doing("make a buffer");
                 }
                 Err(_) if size.max(task_size) > page_size() => {
                     size = (size / 2).max(page_size());
-                    task_size = task_size.min(size / 2);
+                    task_size = task_size.min(size / 2).min(LEAST_TASK_SIZE.max(size / 16));
                 }
                 Err(_) => {
                     return Err(
@@ -81,62 +77,53 @@ impl Queues {
         }
     }
 
-    fn map(cpus: &[u32], sizes: [usize; 2]) -> io::Result<Self> {
+    fn map(cpus: &[u32], sizes: [usize; 2]) -> io::Result<Vec<Queue>> {
         // The task lanes come first, so that a mapping precedes a sample with the same stamp.
         let lanes = [Lane::Tasks, Lane::Samples].into_iter().zip(sizes);
         let queues = lanes.flat_map(|(lane, size)| {
-            cpus.iter().map(move |&cpu| {
-                Ok(Queue {
-                    cpu,
-                    lane,
-                    ring: Ring::new(cpu, size)?,
-                    bytes: Vec::new(),
-                    taken: 0,
-                    size,
-                    last_fill: 0,
-                })
-            })
+            cpus.iter()
+                .map(move |&cpu| Ok(Queue { cpu, lane, ring: Ring::new(cpu, size)?, last_fill: 0 }))
         });
-        queues.collect::<io::Result<_>>().map(Self)
+        queues.collect()
+    }
+
+    /// The size of each ring of samples.
+    pub fn size(&self) -> u64 {
+        self.size
     }
 
     pub fn connect(&self, counter: &Counter, cpu: Option<u32>, lane: Lane) -> io::Result<()> {
-        let queue = self.0.iter().find(|queue| (Some(queue.cpu), queue.lane) == (cpu, lane));
+        let queue = self.queues.iter().find(|queue| (Some(queue.cpu), queue.lane) == (cpu, lane));
         counter.write_to(&queue.ok_or(io::ErrorKind::NotFound)?.ring)
     }
 
-    /// Whether a ring may have turned records away since the last one that it took.
+    /// Whether a ring may have turned samples away since the last one that it took.
     pub fn may_have_overflowed(&self) -> bool {
-        self.0.iter().any(|queue| queue.last_fill + LONGEST_RECORD > queue.size)
+        let mut of_samples = self.queues.iter().filter(|queue| queue.lane == Lane::Samples);
+        of_samples.any(|queue| (queue.last_fill + LONGEST_RECORD) as u64 > self.size)
     }
 
     pub fn wait(&self, timeout: Duration) {
-        perf_event::wait(self.0.iter().map(|queue| &queue.ring), timeout);
+        perf_event::wait(self.queues.iter().map(|queue| &queue.ring), timeout);
     }
 
-    /// Empties the rings, and visits the records up to the time `until` with their stamp and ring.
-    /// Later ones wait, as an earlier one may still be on its way into another ring.
+    /// Takes the records up to the time `until`, and visits them with their stamp and ring. Later
+    /// ones stay, as an earlier one may still be on its way into another ring.
     pub fn take(&mut self, until: u64, mut visit: impl FnMut(u64, u32, Lane, Record<'_>)) {
         let mut heads = BinaryHeap::new();
-        for (index, queue) in self.0.iter_mut().enumerate() {
-            queue.bytes.drain(..std::mem::take(&mut queue.taken));
-            let waiting = queue.bytes.len();
-            queue.ring.drain(&mut queue.bytes);
-            if queue.bytes.len() > waiting {
-                queue.last_fill = queue.bytes.len() - waiting;
+        for (index, queue) in self.queues.iter_mut().enumerate() {
+            let fill = queue.ring.refresh();
+            if fill > 0 {
+                queue.last_fill = fill;
             }
-            heads.extend(
-                Record::peek(&queue.bytes).map(|(length, time)| Reverse((time, index, length))),
-            );
+            heads.extend(queue.ring.next_time().map(|time| Reverse((time, index))));
         }
-        while let Some(Reverse((time, index, length))) =
-            heads.pop().filter(|head| head.0.0 <= until)
+        while let Some(Reverse((time, index))) = heads.pop()
+            && time <= until
         {
-            let queue = &mut self.0[index];
-            let (record, rest) = queue.bytes[queue.taken..].split_at(length);
-            visit(time, queue.cpu, queue.lane, Record::parse(record));
-            heads.extend(Record::peek(rest).map(|(length, time)| Reverse((time, index, length))));
-            queue.taken += length;
+            let Queue { cpu, lane, ring, .. } = &mut self.queues[index];
+            ring.take(|record| visit(time, *cpu, *lane, record));
+            heads.extend(ring.next_time().map(|time| Reverse((time, index))));
         }
     }
 }

@@ -1,91 +1,148 @@
-//! `--unwind dwarf`: turns each sample's copy of a stack into addresses, before it is logged.
+//! Turns what the kernel gives of a sample's stack into the addresses that are logged.
 
-use std::collections::BTreeMap;
-use std::rc::Rc;
-use std::sync::Arc;
+use std::cell::Cell;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 
-use foldhash::HashMap;
-use kmod_shim::perf_event::UserState;
-use pmc_image::{ElfAddress, ElfFile, Machine, Registers, UnwindTable, unwind};
+use foldhash::HashSet;
+use kmod_shim::os::page_size;
+use kmod_shim::perf_event::{Sample, Settings, UserState};
+use pmc_image::{Ending, Located, Machine, Step, Thread, unwind};
+use pmclog_format::extension::{GAP_ADDRESS, SampleWord};
 
-use super::code::Mapped;
-use super::tasks::Follower;
+use super::procfs;
+use crate::log::{Space, Spaces};
 
-#[derive(Clone, Copy)]
-struct Code {
-    end: u64,
-    /// The position of its table, and its bias.
-    file: Option<(usize, u64)>,
+/// FreeBSD's reader takes no longer chain.
+pub const MAX_FRAMES: usize = 512;
+/// Of a deeper stack so many outer frames are kept, above a gap.
+const OUTER_FRAMES: usize = 128;
+const MAX_FILLED_HOLES: usize = 1 << 14;
+
+/// The most frames that the kernel gives.
+pub fn max_depth() -> usize {
+    procfs::sysctl("perf_event_max_stack").map_or(127, |depth| depth as usize).min(MAX_FRAMES)
 }
 
-#[derive(Default)]
-pub struct Unwinder {
-    /// By start. A child shares its parent's until either maps something.
-    spaces: HashMap<i32, Rc<BTreeMap<u64, Code>>>,
-    table_of: HashMap<u32, usize>,
-    tables: Vec<UnwindTable>,
+pub struct StackBuilder {
+    max_depth: usize,
+    frames: Vec<u64>,
+    chain: Vec<u64>,
+    steps: Vec<Step>,
+    /// The processes and addresses that [`Self::fill_hole`] has dealt with.
+    filled: HashSet<(i32, u64)>,
 }
 
-impl Unwinder {
-    /// Appends the thread's user frames, up to `limit` in all. False if outer ones are missing.
-    pub fn unwind(
+impl Default for StackBuilder {
+    fn default() -> Self {
+        let (frames, chain, steps, filled) = Default::default();
+        Self { max_depth: max_depth(), frames, chain, steps, filled }
+    }
+}
+
+impl StackBuilder {
+    /// The stack of `sample`, innermost first, and the word that says how it ends.
+    pub fn build(
         &mut self,
-        pid: i32,
-        user: UserState<'_>,
-        frames: &mut Vec<u64>,
-        limit: usize,
-    ) -> bool {
-        let machine = match (cfg!(target_arch = "aarch64"), user.is_narrow) {
+        sample: &Sample<'_>,
+        settings: &Settings,
+        with_user_callers: bool,
+        spaces: &Spaces,
+        period: u64,
+    ) -> (&mut Vec<u64>, SampleWord) {
+        let [kernel, user] = sample.call_chain(settings);
+        self.frames.clear();
+        self.frames.extend(kernel);
+        let mut ending = self.ending_by_depth();
+        if ending == Ending::Whole && (sample.is_user_mode || with_user_callers) {
+            // A frame-pointer chain ends with a return address of 0.
+            let user = user.take_while(|&address| address != 0);
+            if let Some(state) = sample.user_state(settings) {
+                self.chain.clear();
+                self.chain.extend(user.skip(1));
+                ending = self.unwind(sample, &state, settings, spaces.of(sample.pid));
+            } else {
+                self.frames.extend(user);
+                ending = self.ending_by_depth();
+                self.frames.truncate(MAX_FRAMES);
+            }
+        }
+        if self.frames.is_empty() {
+            self.frames.push(sample.address);
+        }
+        let word = match ending {
+            Ending::Whole => SampleWord::new(period, false),
+            Ending::Lost => SampleWord::new(period, true),
+            Ending::CopyEnded => SampleWord::new(period, true).with_copy_ended(),
+        };
+        (&mut self.frames, word)
+    }
+
+    fn ending_by_depth(&self) -> Ending {
+        if self.frames.len() >= self.max_depth { Ending::Lost } else { Ending::Whole }
+    }
+
+    fn unwind(
+        &mut self,
+        sample: &Sample<'_>,
+        state: &UserState<'_>,
+        settings: &Settings,
+        space: Option<&Space>,
+    ) -> Ending {
+        let locate = |address| space.map_or(Located::Unmapped, |space| space.locate(address));
+        // In an exec or an exit, the registers are those of a program that is gone.
+        if !sample.is_user_mode && matches!(locate(state.pc), Located::Unmapped) {
+            return Ending::Whole;
+        }
+        let missed = Cell::new(None);
+        let memory = |address: u64| {
+            let offset = address.wrapping_sub(state.stack_pointer);
+            let bytes = usize::try_from(offset).ok().and_then(|offset| state.stack.get(offset..));
+            if bytes.is_none_or(<[u8]>::is_empty) && offset < settings.stack_copy.into() {
+                missed.set(Some(address));
+            }
+            bytes.unwrap_or_default()
+        };
+        let machine = match (cfg!(target_arch = "aarch64"), state.is_narrow) {
             (true, false) => Machine::ARM64,
+            (true, true) => Machine::ARM,
             (false, false) => Machine::AMD64,
             (false, true) => Machine::I386,
-            (true, true) => {
-                frames.push(user.pc);
-                return false;
-            }
         };
-        let space = self.spaces.get(&pid);
-        let locate = |address: u64| {
-            let (_, code) =
-                space?.range(..=address).next_back().filter(|(_, code)| address < code.end)?;
-            Some(code.file.map(|(table, bias)| (table, ElfAddress(address.wrapping_sub(bias)))))
-        };
-        unwind(
-            Registers::new(machine, user.pc, user.registers),
-            user.stack,
-            &mut self.tables,
-            locate,
-            (frames, limit),
-        )
-    }
+        let (pc, registers, chain) = (state.pc, state.registers(), &self.chain[..]);
+        self.steps.clear();
+        let ending =
+            unwind(&Thread { machine, pc, registers, memory, chain }, locate, &mut self.steps);
 
-    fn table(&mut self, image: u32, file: &Arc<ElfFile>) -> usize {
-        *self.table_of.entry(image).or_insert_with(|| {
-            self.tables.push(UnwindTable::new(file.clone()));
-            self.tables.len() - 1
-        })
-    }
-}
-
-impl Follower for Unwinder {
-    fn map(&mut self, pid: i32, mapped: &Mapped) {
-        let file = mapped.file.as_ref().map(|file| self.table(mapped.id, file)).zip(mapped.bias());
-        let (start, end) =
-            (mapped.extent.start, mapped.extent.start.saturating_add(mapped.extent.length));
-        let space = Rc::make_mut(self.spaces.entry(pid).or_default());
-        let rest =
-            space.range(..end).next_back().map(|(_, &code)| code).filter(|code| code.end > end);
-        while let Some((&inside, _)) = space.range(start..end).next() {
-            space.remove(&inside);
+        self.frames.push(pc);
+        // A reader steps back from every caller's address.
+        self.frames.extend(self.steps[1..].iter().map(|step| match *step {
+            Step::Return(address) => address,
+            Step::At(address) => address.wrapping_add(1),
+            Step::Gap => GAP_ADDRESS,
+        }));
+        if self.frames.len() > MAX_FRAMES {
+            let middle = MAX_FRAMES - OUTER_FRAMES - 1..self.frames.len() - OUTER_FRAMES;
+            self.frames.splice(middle, [GAP_ADDRESS]);
         }
-        space.extend(rest.map(|rest| (end, rest)).into_iter().chain([(start, Code { end, file })]));
+        if let Some(wanted) = missed.get().filter(|_| ending == Ending::CopyEnded) {
+            self.fill_hole(sample.pid, state.stack_pointer + state.stack.len() as u64, wanted);
+        }
+        ending
     }
 
-    fn fork(&mut self, parent: i32, child: i32) {
-        self.spaces.insert(child, self.spaces.get(&parent).cloned().unwrap_or_default());
-    }
-
-    fn forget(&mut self, pid: i32) {
-        self.spaces.remove(&pid);
+    /// The kernel's copy stops at a page that the program has never touched, such as the middle of
+    /// a large buffer. Reading that page maps zeros there, so that later copies get past it.
+    fn fill_hole(&mut self, pid: i32, start: u64, wanted: u64) {
+        if self.filled.len() == MAX_FILLED_HOLES {
+            self.filled.clear();
+        }
+        if self.filled.insert((pid, start))
+            && let Ok(memory) = File::open(format!("/proc/{pid}/mem"))
+        {
+            for page in (start..=wanted).step_by(page_size() as usize) {
+                _ = memory.read_at(&mut [0], page);
+            }
+        }
     }
 }

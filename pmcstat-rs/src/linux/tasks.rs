@@ -4,11 +4,10 @@ use foldhash::HashMap;
 use kmod_shim::perf_event::{Mmap, Record};
 use pmclog_format::{Body, Exec, ExecAddresses, Fork, PmcId, ProcessCreate, ThreadCreate};
 
-use super::code::{Mapped, UserCode};
+use super::code::UserCode;
 use super::labels::LabelReader;
 use super::procfs;
-use super::stacks::Unwinder;
-use crate::log::Journal;
+use crate::log::{Journal, Spaces};
 
 #[derive(Default)]
 struct Process {
@@ -22,16 +21,10 @@ struct Process {
 pub struct Tasks {
     processes: HashMap<i32, Process>,
     code: UserCode,
-    pub unwinder: Option<Unwinder>,
+    pub spaces: Spaces,
+    /// Whether the kernel reports what children do, and so that they exit.
+    pub follows_children: bool,
     pub labels: Option<LabelReader>,
-}
-
-/// What has to know each process's code while it runs.
-pub trait Follower {
-    fn map(&mut self, pid: i32, mapped: &Mapped);
-    fn fork(&mut self, parent: i32, child: i32);
-    /// It has exited or exec'd.
-    fn forget(&mut self, pid: i32);
 }
 
 impl Tasks {
@@ -61,7 +54,7 @@ impl Tasks {
             Record::Name { pid: pid @ 1.., tid, name, is_exec } => {
                 if is_exec {
                     self.processes.insert(pid, Process { is_in_exec: true, ..Process::default() });
-                    self.forget(pid, journal);
+                    self.forget(pid);
                 }
                 self.name(time, pid, tid, name, journal);
             }
@@ -70,9 +63,16 @@ impl Tasks {
                     self.processes.get(&parent_pid).and_then(|p| p.threads.get(&parent_tid));
                 let name = parent.cloned().unwrap_or_default();
                 if pid != parent_pid {
-                    self.processes.remove(&pid);
-                    self.followers().for_each(|follower| follower.fork(parent_pid, pid));
                     journal.record(time, Body::Fork(Fork::new(parent_pid, pid)));
+                    if !self.follows_children {
+                        return None;
+                    }
+                    self.processes.remove(&pid);
+                    self.code.forget(pid);
+                    self.spaces.fork(parent_pid, pid);
+                    if let Some(labels) = &mut self.labels {
+                        labels.fork(parent_pid, pid);
+                    }
                 }
                 self.name(time, pid, tid, &name, journal);
             }
@@ -82,7 +82,7 @@ impl Tasks {
                 journal.record(time, Body::ThreadExit(tid));
                 if threads.is_empty() {
                     self.processes.remove(&pid);
-                    self.forget(pid, journal);
+                    self.forget(pid);
                     journal.record(time, Body::SystemExit(pid));
                     return Some(pid);
                 }
@@ -92,14 +92,29 @@ impl Tasks {
         None
     }
 
-    fn followers(&mut self) -> impl Iterator<Item = &mut dyn Follower> {
-        let unwinder = self.unwinder.iter_mut().map(|unwinder| unwinder as &mut dyn Follower);
-        unwinder.chain(self.labels.iter_mut().map(|labels| labels as _))
+    /// Lets go of the files that no process maps any more.
+    pub fn release_files(&mut self, journal: &mut Journal) {
+        let gone = self.code.files.release_unused(journal);
+        if let Some(labels) = &mut self.labels {
+            labels.forget_images(&gone);
+        }
     }
 
-    fn forget(&mut self, pid: i32, journal: &mut Journal) {
-        self.code.forget(pid, journal);
-        self.followers().for_each(|follower| follower.forget(pid));
+    /// Forgets the processes that are gone, for when the records of their exits may have been lost.
+    pub fn forget_missing(&mut self) {
+        let missing: Vec<_> = self.spaces.pids().filter(|&pid| !procfs::is_running(pid)).collect();
+        for pid in missing {
+            self.forget(pid);
+        }
+    }
+
+    /// The process has exited or exec'd.
+    fn forget(&mut self, pid: i32) {
+        self.code.forget(pid);
+        self.spaces.forget(pid);
+        if let Some(labels) = &mut self.labels {
+            labels.forget(pid);
+        }
     }
 
     fn name(&mut self, time: u64, pid: i32, tid: u32, name: &[u8], journal: &mut Journal) {
@@ -131,6 +146,10 @@ impl Tasks {
             self.name(time, pid, pid.cast_unsigned(), &name, journal);
         }
         image.log(time, pid, journal);
-        self.followers().for_each(|follower| follower.map(pid, &image));
+        let addresses = mapping.start..mapping.start.saturating_add(mapping.length);
+        self.spaces.map(pid, addresses, &image.image, image.bias());
+        if let Some(labels) = &mut self.labels {
+            labels.map(pid, &image);
+        }
     }
 }

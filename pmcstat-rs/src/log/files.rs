@@ -1,17 +1,25 @@
-//! Opens each mapped file while it is still there, and makes sure that it is the one that runs.
+//! Opens each mapped file while it is still there, makes sure that it is the one that runs, and
+//! lets go of it as soon as no process maps it, so that it can be deleted and its disk unmounted.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::{File, Metadata};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use pmc_image::{ElfFile, Identity, Image, Role, Search};
+use pmc_image::{ElfFile, Rules, Search};
 use pmclog_format::extension::{ImageInfo, ImageKind};
 
-use super::{Journal, Lookup, NameSource};
+use super::file_names::{FileNames, Version};
+use super::{Journal, NameSource};
 
 const DELETED: &[u8] = b" (deleted)";
+/// Programs tend to run again, so this much is remembered of the images that nothing maps.
+const MAX_IDLE_IMAGES: usize = 512;
+const MAX_IDLE_BYTES: usize = 192 << 20;
+const MAX_COPY: usize = 64 << 20;
 
 /// What the kernel said that tells the mapped file from another at its path.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -22,80 +30,101 @@ pub enum Proof {
     None,
 }
 
-/// A logged image.
-#[derive(Clone)]
+type Key = (Vec<u8>, Proof);
+
+/// A logged image. It is in use for as long as there is a reference to it outside [`Files`].
 pub struct Opened {
     pub id: u32,
     /// Its path in the log.
     pub path: Arc<[u8]>,
-    pub file: Option<Arc<ElfFile>>,
+    pub file: Option<ElfFile>,
+    pub rules: Rc<Rules>,
+}
+
+struct Known {
+    /// `None` for what cannot be mapped again.
+    key: Option<Key>,
+    opened: Rc<Opened>,
     version: Option<Arc<Version>>,
+    /// Whether only a process in another root leads to the file. The next such process may be gone
+    /// before it is seen, so a copy in memory takes the place of a file with a build id.
+    needs_copy: bool,
+    is_copy: bool,
+    is_idle: bool,
 }
 
-/// Where a file was opened, and how it looked then.
-struct Version {
-    path: PathBuf,
-    metadata: Metadata,
-}
-
-impl Version {
-    /// Whether the very same file has been written to, so that its mapping cannot be trusted.
-    fn is_overwritten(&self) -> bool {
-        let stamp = |m: &Metadata| (m.len(), m.mtime(), m.mtime_nsec());
-        let is_same_file =
-            |now: &Metadata| (now.dev(), now.ino()) == (self.metadata.dev(), self.metadata.ino());
-        self.path
-            .metadata()
-            .is_ok_and(|now| is_same_file(&now) && stamp(&now) != stamp(&self.metadata))
+impl Known {
+    fn size(&self) -> usize {
+        self.opened.rules.size() + self.opened.file.as_ref().map_or(0, |file| file.bytes().len())
     }
 
-    fn is_replaced(&self) -> bool {
-        self.path.metadata().is_ok_and(|now| now.ino() != self.metadata.ino())
+    fn set_file(&mut self, file: Option<ElfFile>, journal: &mut Journal) {
+        let Opened { id, path, rules, .. } = &*self.opened;
+        journal.set_file(*id, file.clone());
+        self.opened = Rc::new(Opened { id: *id, path: path.clone(), file, rules: rules.clone() });
     }
 }
 
 #[derive(Default)]
 pub struct Files {
-    known: HashMap<(Vec<u8>, Proof), Opened>,
+    ids: HashMap<Key, u32>,
+    known: BTreeMap<u32, Known>,
+    /// The images that nothing maps, oldest first.
+    idle: VecDeque<u32>,
     search: Arc<Search>,
 }
 
 impl Files {
     /// The image that was mapped from `path`, which is logged if it is new. The file is looked for
-    /// at each of `routes`, the ways to reach it from here.
+    /// at each of `routes`, the ways to reach it from here, of which the plainest comes last.
     pub fn open(
         &mut self,
         (path, kind, proof): (&[u8], ImageKind, Proof),
         routes: impl FnOnce() -> Vec<PathBuf>,
         (journal, time): (&mut Journal, u64),
-    ) -> Opened {
+    ) -> Rc<Opened> {
         let key = (path.to_vec(), proof);
-        let is_current = |known: &&Opened| match (&known.version, &key.1) {
-            (None, _) | (_, Proof::BuildId(_)) => true,
-            (Some(version), Proof::Inode(..)) => !version.is_overwritten(),
-            (Some(version), Proof::None) => !version.is_overwritten() && !version.is_replaced(),
-        };
-        let known = self.known.get(&key).filter(is_current).cloned();
-        if let Some(known) = known.as_ref().filter(|known| known.file.is_some()) {
-            return known.clone();
+        let id = self.ids.get(&key).copied().filter(|id| is_current(&self.known[id], &key.1));
+        if let Some(id) = id.filter(|id| self.known[id].opened.file.is_some()) {
+            return self.take_into_use(id);
         }
         // A file that was out of reach may be reached through this process.
         let routes = routes();
         let found = routes.iter().find_map(|route| open_if_proven(route, &key.1));
-        if let Some(known) = known.filter(|_| found.is_none()) {
-            return known;
-        }
-        let mut info = ImageInfo::default();
-        (info.kind, info.path) = (kind, path.strip_suffix(DELETED).unwrap_or(path).to_vec());
-        let opened = match (found, &key.1) {
-            (Some((file, metadata)), _) => {
-                // Routes through a process last only as long as it does, so the plainest is kept.
-                let version =
-                    Version { path: routes.last().cloned().unwrap_or_default(), metadata };
-                self.log(info, Some(file), Some(version), (journal, time))
+        if let Some((id, known)) = id.and_then(|id| Some((id, self.known.get_mut(&id)?))) {
+            let is_same = |metadata| {
+                let version = known.version.as_ref();
+                version.is_some_and(|version| {
+                    matches!(key.1, Proof::BuildId(_)) || version.is_same_as(metadata)
+                })
+            };
+            match &found {
+                // The number of an inode that we have let go of may have gone to another file.
+                None if known.version.is_some() && !matches!(key.1, Proof::BuildId(_)) => {}
+                None => return self.take_into_use(id),
+                Some((file, metadata)) if is_same(metadata) => {
+                    known.set_file(Some(file.clone()), journal);
+                    return self.take_into_use(id);
+                }
+                Some(_) => {}
             }
-            (None, proof) => {
-                match proof {
+        }
+
+        let mut info = ImageInfo::default();
+        info.kind = kind;
+        info.path = path.strip_suffix(DELETED).unwrap_or(path).to_vec();
+        let mut known = match found {
+            Some((file, metadata)) => {
+                // Routes through a process last only as long as it does.
+                let path = routes.last().cloned().unwrap_or_default();
+                let needs_copy = matches!(key.1, Proof::BuildId(_))
+                    && metadata.nlink() > 0
+                    && !has_inode(&path, metadata.ino());
+                let version = Some(Arc::new(Version { path, metadata }));
+                Known { needs_copy, ..self.log_file(info, file, version, (journal, time)) }
+            }
+            None => {
+                match &key.1 {
                     Proof::BuildId(id) => info.build_id = id.clone(),
                     // With nothing to check it by, whatever is at the path must not be taken for it.
                     Proof::Inode(_, inode)
@@ -105,11 +134,12 @@ impl Files {
                     }
                     _ => {}
                 }
-                self.log(info, None, None, (journal, time))
+                log(info, None, None, (journal, time))
             }
         };
-        self.known.insert(key, opened.clone());
-        opened
+        self.ids.insert(key.clone(), known.opened.id);
+        known.key = Some(key);
+        self.add(known)
     }
 
     /// Logs an image that exists only in memory, as `bytes`.
@@ -117,32 +147,116 @@ impl Files {
         &mut self,
         name: &[u8],
         bytes: Vec<u8>,
-        log: (&mut Journal, u64),
-    ) -> Opened {
+        at: (&mut Journal, u64),
+    ) -> Rc<Opened> {
         let mut info = ImageInfo::default();
         info.path = name.to_vec();
-        self.log(info, ElfFile::from_bytes(bytes).ok(), None, log)
+        let known = match ElfFile::from_bytes(bytes) {
+            Ok(file) => self.log_file(info, file, None, at),
+            Err(_) => log(info, None, None, at),
+        };
+        self.add(known)
     }
 
-    fn log(
+    /// Logs the code that a process generates.
+    pub fn add_generated(
+        &mut self,
+        info: ImageInfo,
+        names: Option<Box<dyn NameSource>>,
+        at: (&mut Journal, u64),
+    ) -> Rc<Opened> {
+        self.add(log(info, None, names, at))
+    }
+
+    /// Lets go of the files that are no longer in use. Returns the images that are gone for good.
+    pub fn release_unused(&mut self, journal: &mut Journal) -> Vec<u32> {
+        let (mut gone, idle_before) = (Vec::new(), self.idle.len());
+        let in_use = self.known.iter_mut().filter(|(_, known)| !known.is_idle);
+        for (&id, known) in in_use.filter(|(_, known)| Rc::strong_count(&known.opened) == 1) {
+            known.is_idle = true;
+            if known.key.as_ref().is_none_or(|key| self.ids.get(key) != Some(&id)) {
+                gone.push(id);
+                continue;
+            }
+            self.idle.push_back(id);
+            let Some(file) = known.opened.file.as_ref() else { continue };
+            if known.needs_copy && file.bytes().len() <= MAX_COPY {
+                let copy = ElfFile::from_bytes(file.bytes().to_vec()).ok();
+                known.set_file(copy, journal);
+                known.needs_copy = false;
+                known.is_copy = true;
+            } else if !known.is_copy {
+                known.set_file(None, journal);
+            }
+        }
+        if self.idle.len() > idle_before {
+            let mut size: usize = self.idle.iter().map(|id| self.known[id].size()).sum();
+            while (self.idle.len() > MAX_IDLE_IMAGES || size > MAX_IDLE_BYTES)
+                && let Some(id) = self.idle.pop_front()
+            {
+                size -= self.known[&id].size();
+                gone.push(id);
+            }
+        }
+        for &id in &gone {
+            let key = self.known.remove(&id).and_then(|known| known.key);
+            if let Some(key) = key.filter(|key| self.ids.get(key) == Some(&id)) {
+                self.ids.remove(&key);
+            }
+            journal.retire(id);
+        }
+        gone
+    }
+
+    fn take_into_use(&mut self, id: u32) -> Rc<Opened> {
+        if self.known.get_mut(&id).is_some_and(|known| std::mem::take(&mut known.is_idle)) {
+            self.idle.retain(|&other| other != id);
+        }
+        self.known[&id].opened.clone()
+    }
+
+    fn add(&mut self, known: Known) -> Rc<Opened> {
+        self.known.entry(known.opened.id).or_insert(known).opened.clone()
+    }
+
+    fn log_file(
         &self,
         mut info: ImageInfo,
-        file: Option<ElfFile>,
-        version: Option<Version>,
-        (journal, time): (&mut Journal, u64),
-    ) -> Opened {
-        let version = version.map(Arc::new);
-        let names = file.as_ref().map(|file| {
-            info.build_id = file.build_id().unwrap_or_default().to_vec();
-            info.checksum = info.build_id.is_empty().then(|| file.code_checksum()).flatten();
-            let role = if info.kind == ImageKind::Kernel { Role::Kernel } else { Role::User };
-            let mut image = Image::new(Identity::new(&info.path, role), self.search.clone());
-            image.set_file(file.clone(), "the process");
-            let bytes = version.is_none().then(|| file.bytes().to_vec());
-            Box::new(FileNames { image, version: version.clone(), is_usable: None, bytes }) as _
-        });
-        let path = info.path.as_slice().into();
-        Opened { id: journal.image(time, info, names), path, file: file.map(Arc::new), version }
+        file: ElfFile,
+        version: Option<Arc<Version>>,
+        at: (&mut Journal, u64),
+    ) -> Known {
+        info.build_id = file.build_id().unwrap_or_default().to_vec();
+        info.checksum = info.build_id.is_empty().then(|| file.code_checksum()).flatten();
+        let names = FileNames::new(&info, file.clone(), version.clone(), self.search.clone());
+        Known { version, ..log(info, Some(file), Some(Box::new(names)), at) }
+    }
+}
+
+fn log(
+    info: ImageInfo,
+    file: Option<ElfFile>,
+    names: Option<Box<dyn NameSource>>,
+    (journal, time): (&mut Journal, u64),
+) -> Known {
+    let path = info.path.as_slice().into();
+    let opened = Opened { id: journal.image(time, info, names), path, file, rules: Rc::default() };
+    Known {
+        key: None,
+        opened: opened.into(),
+        version: None,
+        needs_copy: false,
+        is_copy: false,
+        is_idle: false,
+    }
+}
+
+/// Whether a new mapping with this proof is still of the same bytes.
+fn is_current(known: &Known, proof: &Proof) -> bool {
+    match (&known.version, proof) {
+        (_, Proof::BuildId(_)) | (None, _) => true,
+        (Some(version), Proof::Inode(..)) => !version.is_overwritten(),
+        (Some(version), Proof::None) => !version.is_overwritten() && !version.is_replaced(),
     }
 }
 
@@ -162,32 +276,4 @@ fn open_if_proven(route: &Path, proof: &Proof) -> Option<(ElfFile, Metadata)> {
         Proof::None => true,
     };
     is_proven.then_some((elf, metadata))
-}
-
-struct FileNames {
-    image: Image,
-    version: Option<Arc<Version>>,
-    /// Settled when the first name is needed.
-    is_usable: Option<bool>,
-    bytes: Option<Vec<u8>>,
-}
-
-impl NameSource for FileNames {
-    fn open(&mut self, _: bool) -> Option<Lookup<'_>> {
-        let is_overwritten =
-            || self.version.as_ref().is_some_and(|version| version.is_overwritten());
-        let is_usable = *self.is_usable.get_or_insert_with(|| {
-            // What was read while the file changed may be of either build.
-            !is_overwritten() && {
-                self.image.load_functions();
-                !is_overwritten()
-            }
-        });
-        let image = is_usable.then_some(&self.image);
-        Some(Box::new(move |address| image?.function_at(address).0))
-    }
-
-    fn take_bytes(&mut self) -> Option<Vec<u8>> {
-        self.bytes.take()
-    }
 }

@@ -2,9 +2,11 @@
 //! the sampled functions and writes, so that neither holds up the emptying of the kernel's buffers.
 
 mod destination;
+mod file_names;
 mod files;
 mod labels;
 mod scribe;
+mod spaces;
 mod symbols;
 
 use std::io;
@@ -14,11 +16,12 @@ pub use destination::{Destination, is_address, is_compressed};
 pub use files::{Files, Opened, Proof};
 use labels::Labeller;
 pub use labels::Labels;
-use pmc_image::ElfAddress;
+use pmc_image::{ElfAddress, ElfFile};
 use pmclog_format::extension::{Capture, Extension, ImageInfo, Loss, LossCause, Mapping};
 use pmclog_format::{Body, Format, Record};
 use scribe::{Batch, Scribe};
-pub use scribe::{Sink, Summary};
+pub use scribe::{Sink, Summary, without_files};
+pub use spaces::{Space, Spaces};
 pub use symbols::{Lookup, NameSource};
 
 use crate::failure::Result;
@@ -118,7 +121,7 @@ impl Journal {
         self.image_count += 1;
         info.id = self.image_count;
         self.extension(time, &Extension::Image(info));
-        self.batch.name_sources.extend(names.map(|names| (self.image_count, names)));
+        self.batch.images.added.extend(names.map(|names| (self.image_count, names)));
         self.image_count
     }
 
@@ -133,13 +136,23 @@ impl Journal {
 
     /// Says that `image` will get no more samples, so that its names can be settled.
     pub fn retire(&mut self, image: u32) {
-        self.batch.retired.push(image);
+        self.batch.images.retired.push(image);
+    }
+
+    /// Gives the names of `image` their file again, or with `None` has them let go of it.
+    pub fn set_file(&mut self, image: u32, file: Option<ElfFile>) {
+        self.batch.images.files.push((image, file));
     }
 
     /// Passes the records on if they are many or old enough. Fails if the log cannot be written.
     pub fn pass_on(&mut self) -> Result<()> {
         self.labeller.watcher.iter_mut().for_each(pmc_labels::Watcher::poll);
-        if self.batch.bytes.len() < BATCH_SIZE && self.last_sent.elapsed() < BATCH_TIME {
+        let holds_files =
+            !self.batch.images.files.is_empty() || !self.batch.images.retired.is_empty();
+        if self.batch.bytes.len() < BATCH_SIZE
+            && self.last_sent.elapsed() < BATCH_TIME
+            && !holds_files
+        {
             return Ok(());
         }
         self.last_sent = Instant::now();

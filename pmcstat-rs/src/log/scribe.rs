@@ -1,6 +1,5 @@
 //! The thread that completes the log and writes it.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::JoinHandle;
@@ -8,7 +7,7 @@ use std::thread::JoinHandle;
 use pmc_profile::{Facts, Live, Options};
 use pmclog_format::{Body, Format, Preamble, Record, Records};
 
-use super::symbols::{NameSource, Symbolizer};
+use super::symbols::{ImageChanges, Symbolizer};
 
 /// Beyond this many batches the back end waits, and the kernel counts what it has to drop.
 const QUEUE_LENGTH: usize = 256;
@@ -25,8 +24,14 @@ pub trait Sink: Send {
 #[derive(Default)]
 pub struct Batch {
     pub bytes: Vec<u8>,
-    pub name_sources: Vec<(u32, Box<dyn NameSource>)>,
-    pub retired: Vec<u32>,
+    pub images: ImageChanges,
+}
+
+/// Options with which a live log's images are not looked for, so that no file is kept open.
+pub fn without_files() -> Options {
+    let mut options = Options::default();
+    options.search.sysroots.push("/dev/null".into());
+    options
 }
 
 /// What a finished log holds.
@@ -35,8 +40,6 @@ pub struct Summary {
     pub facts: Facts,
     /// The samples of each sampling event, in the order of the command line.
     pub samples: Vec<(String, u64)>,
-    /// The samples in the kernel, on behalf of a program, whose stack stops at the kernel's entry.
-    pub without_user_callers: u64,
     pub bytes: u64,
 }
 
@@ -50,8 +53,7 @@ impl Scribe {
         let (sender, receiver) = sync_channel(QUEUE_LENGTH);
         let thread = std::thread::spawn(move || {
             let symbolizer = with_symbols.then(Symbolizer::default);
-            Desk { format, sinks, symbolizer, offset: 0, latest: 0, kernel_only: BTreeMap::new() }
-                .run(receiver)
+            Writer { format, sinks, symbolizer, offset: 0, latest: 0 }.run(receiver)
         });
         Self { batches: Some(sender), thread: Some(thread) }
     }
@@ -70,22 +72,21 @@ impl Scribe {
     }
 }
 
-struct Desk {
+struct Writer {
     format: Format,
     sinks: Vec<Box<dyn Sink>>,
     symbolizer: Option<Symbolizer>,
     offset: u64,
     latest: u64,
-    kernel_only: BTreeMap<pmc_profile::EventId, u64>,
 }
 
-impl Desk {
+impl Writer {
     fn run(mut self, batches: Receiver<Batch>) -> io::Result<Summary> {
-        let mut batches = batches.iter().filter(|batch| !batch.bytes.is_empty()).peekable();
+        let mut batches = batches.iter().skip_while(|batch| batch.bytes.is_empty()).peekable();
         let first = batches.peek().map_or(&[][..], |batch| &batch.bytes);
         let mut preamble = Preamble::detect(first).map_err(io::Error::other)?;
         preamble.format = self.format;
-        let mut live = Live::new(&preamble, &Options::default());
+        let mut live = Live::new(&preamble, &without_files());
         for batch in batches {
             self.complete(batch, &mut live)?;
         }
@@ -101,18 +102,11 @@ impl Desk {
         self.sinks.iter_mut().try_for_each(|sink| sink.close())?;
 
         let events = live.events();
-        let lacks_user_stacks = |event: &pmc_profile::Event| {
-            use pmclog_format::PmcFlags as Flags;
-            event.flags.contains(Flags::CALL_CHAIN) && !event.flags.contains(Flags::USER_CALL_CHAIN)
-        };
-        let kernel_only =
-            self.kernel_only.iter().filter(|(id, _)| lacks_user_stacks(&events[id.0]));
         let sampling =
             events.iter().filter(|event| event.mode.is_none_or(|mode| mode.is_sampling()));
         Ok(Summary {
             facts: live.facts().clone(),
             samples: sampling.map(|event| (event.name.clone(), event.samples())).collect(),
-            without_user_callers: kernel_only.map(|(_, samples)| samples).sum(),
             bytes: self.offset,
         })
     }
@@ -120,18 +114,20 @@ impl Desk {
     fn complete(&mut self, mut batch: Batch, live: &mut Live) -> io::Result<()> {
         for raw in Records::new(self.format, &batch.bytes, self.offset).flatten() {
             self.latest = self.latest.max(raw.time());
-            let Some(sample) = live.push(&raw) else { continue };
-            if sample.is_kernel() && sample.has_user_mappings() {
-                *self.kernel_only.entry(sample.event).or_default() += 1;
+            if let (Some(sample), Some(symbolizer)) = (live.push(&raw), &mut self.symbolizer) {
+                symbolizer.note(&sample);
             }
-            self.symbolizer.iter_mut().for_each(|symbolizer| symbolizer.note(&sample));
         }
+        let retired = batch.images.retired.clone();
         if let Some(symbolizer) = &mut self.symbolizer {
-            for extension in symbolizer.new_names(live, batch.name_sources, &batch.retired) {
+            for extension in symbolizer.new_names(live, batch.images) {
                 extension.encode(self.latest, self.format, &mut batch.bytes)?;
             }
         }
-        self.write(&batch.bytes)
+        for image in retired {
+            live.forget_image(image);
+        }
+        if batch.bytes.is_empty() { Ok(()) } else { self.write(&batch.bytes) }
     }
 
     fn write(&mut self, records: &[u8]) -> io::Result<()> {

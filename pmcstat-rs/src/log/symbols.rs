@@ -1,16 +1,19 @@
-//! Makes a log self-contained: adds each function's name when a sample first touches it.
+//! Makes a log self-contained: adds each function's name when a sample first touches it, and what
+//! a reader needs to mend frame-pointer chains.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
-use pmc_image::{ElfAddress, Function};
-use pmc_profile::{Code, ImageId, Live, Sample};
-use pmclog_format::extension::{Extension, ImageBytes, Symbol, Symbols};
+use pmc_image::{Call, ElfAddress, ElfFile, FrameKind, Function, Image};
+use pmc_profile::{Code, Live, Place, Sample};
+use pmclog_format::extension::{
+    self, CallKind, Extension, FrameRun, Frames, ImageBytes, ReturnSite, Symbol, Symbols,
+};
 
 /// The addresses that are remembered as dealt with. Forgetting them costs only time.
 const MAX_SEEN: usize = 1 << 20;
 /// Keeps one extension far under its limit, whatever the names' lengths.
-const SYMBOLS_PER_RECORD: usize = 128;
+const ADDRESSES_PER_RECORD: usize = 64;
 
 pub type Lookup<'a> = Box<dyn Fn(ElfAddress) -> Option<Function<'a>> + 'a>;
 
@@ -19,57 +22,96 @@ pub trait NameSource: Send {
     /// The means to look names up; `None` to be asked again later. With `is_last` there is no later.
     fn open(&mut self, is_last: bool) -> Option<Lookup<'_>>;
 
+    /// After [`Self::open`], the image whose unwind tables go with the names.
+    fn image(&self) -> Option<&Image> {
+        None
+    }
+
+    /// Takes the file again, or with `None` lets go of it.
+    fn set_file(&mut self, _: Option<ElfFile>) {}
+
     /// The image itself, if it exists only in memory. It is asked for once it has been sampled.
     fn take_bytes(&mut self) -> Option<Vec<u8>> {
         None
     }
 }
 
+/// What has happened to images during a batch of records.
+#[derive(Default)]
+pub struct ImageChanges {
+    pub added: Vec<(u32, Box<dyn NameSource>)>,
+    /// Files that were mapped again, and with `None` those that nothing maps any more.
+    pub files: Vec<(u32, Option<ElfFile>)>,
+    /// The images that will get no more samples.
+    pub retired: Vec<u32>,
+}
+
 struct Named {
     source: Box<dyn NameSource>,
-    /// The start and size of the functions that are in the log.
-    logged: HashSet<(ElfAddress, u64)>,
+    /// What is in the log: the start and size of functions, the starts of runs, return addresses.
+    functions: HashSet<(ElfAddress, u64)>,
+    runs: HashSet<ElfAddress>,
+    returns: HashSet<ElfAddress>,
 }
+
+/// An address in a stack, and whether a return address follows it.
+type Site = (ElfAddress, bool);
 
 #[derive(Default)]
 pub struct Symbolizer {
-    seen: HashSet<(ImageId, ElfAddress)>,
-    fresh: Vec<(ImageId, ElfAddress)>,
+    seen: HashSet<Place>,
+    fresh: Vec<Place>,
     /// By the images' ids in the log.
     images: HashMap<u32, Named>,
-    waiting: BTreeMap<u32, BTreeSet<ElfAddress>>,
+    waiting: BTreeMap<u32, BTreeSet<Site>>,
+    describes_frames: bool,
 }
 
 impl Symbolizer {
     pub fn note(&mut self, sample: &Sample<'_>) {
-        for location in sample.locations() {
-            if let Code::At(image, address) = location.code
-                && self.seen.insert((image, address))
-            {
-                self.fresh.push((image, address));
+        for place in sample.locations().map(Place::from) {
+            if self.seen.insert(place) {
+                self.fresh.push(place);
             }
         }
     }
 
     /// The extensions for what has been noted, as far as its sources are ready.
-    pub fn new_names(
-        &mut self,
-        live: &Live,
-        sources: Vec<(u32, Box<dyn NameSource>)>,
-        retired: &[u32],
-    ) -> Vec<Extension> {
-        let named = |(id, source)| (id, Named { source, logged: HashSet::default() });
-        self.images.extend(sources.into_iter().map(named));
-        for (image, address) in self.fresh.drain(..) {
-            if let Some(id) = live.image(image).logged_id {
-                self.waiting.entry(id).or_default().insert(address);
+    pub fn new_names(&mut self, live: &Live, changes: ImageChanges) -> Vec<Extension> {
+        self.describes_frames = live.facts().capture.as_ref().is_some_and(|c| !c.is_unwound);
+        for (id, source) in changes.added {
+            let (functions, runs, returns) = Default::default();
+            self.images.insert(id, Named { source, functions, runs, returns });
+        }
+        for place in self.fresh.drain(..) {
+            if let Code::At(image, address) = place.code
+                && let Some(id) = live.image(image).logged_id
+            {
+                self.waiting.entry(id).or_default().insert((address, place.is_return));
             }
         }
-        if self.seen.len() > MAX_SEEN {
+        // The place of a retired image in `live` goes to another.
+        if self.seen.len() > MAX_SEEN || !changes.retired.is_empty() {
             self.seen.clear();
         }
+        // Files are let go of only after the samples of their processes have their names.
+        let mut closed = BTreeSet::new();
+        for (id, file) in changes.files {
+            if file.is_some() {
+                closed.remove(&id);
+                self.set_file(id, file);
+            } else {
+                closed.insert(id);
+            }
+        }
+        let retired: HashSet<_> = changes.retired.into_iter().collect();
         let extensions = self.look_up(|id| retired.contains(&id));
-        retired.iter().for_each(|id| drop(self.images.remove(id)));
+        for id in closed {
+            self.set_file(id, None);
+        }
+        for id in retired {
+            self.images.remove(&id);
+        }
         extensions
     }
 
@@ -77,33 +119,132 @@ impl Symbolizer {
         self.look_up(|_| true)
     }
 
+    fn set_file(&mut self, id: u32, file: Option<ElfFile>) {
+        if let Some(named) = self.images.get_mut(&id) {
+            named.source.set_file(file);
+        }
+    }
+
     fn look_up(&mut self, is_last: impl Fn(u32) -> bool) -> Vec<Extension> {
         let mut extensions = Vec::new();
-        self.waiting.retain(|&id, addresses| {
-            let Some(Named { source, logged }) = self.images.get_mut(&id) else { return false };
-            if let Some(bytes) = source.take_bytes() {
+        self.waiting.retain(|&id, sites| {
+            let Some(named) = self.images.get_mut(&id) else { return false };
+            if let Some(bytes) = named.source.take_bytes() {
                 let mut file = ImageBytes::default();
-                (file.image, file.bytes) = (id, bytes);
+                file.image = id;
+                file.bytes = bytes;
                 extensions.push(Extension::ImageBytes(file));
             }
-            let Some(lookup) = source.open(is_last(id)) else { return true };
-            let functions = addresses.iter().filter_map(|&address| lookup(address));
-            let new: Vec<_> =
-                functions.filter(|f| logged.insert((f.start, f.size))).map(symbol).collect();
-            extensions.extend(new.chunks(SYMBOLS_PER_RECORD).map(|some| {
-                let mut symbols = Symbols::default();
-                (symbols.image, symbols.symbols) = (id, some.to_vec());
-                Extension::Symbols(symbols)
-            }));
+            let mut addresses: Vec<_> = sites.iter().map(|site| site.0).collect();
+            if !named.add_names(id, &addresses, is_last(id), &mut extensions) {
+                return true;
+            }
+            if self.describes_frames {
+                addresses =
+                    named.add_frames(id, &Vec::from_iter(sites.iter().copied()), &mut extensions);
+                if !addresses.is_empty() {
+                    named.add_names(id, &addresses, is_last(id), &mut extensions);
+                }
+            }
             false
         });
         extensions
     }
 }
 
+impl Named {
+    /// False if the source is not ready.
+    fn add_names(
+        &mut self,
+        id: u32,
+        addresses: &[ElfAddress],
+        is_last: bool,
+        extensions: &mut Vec<Extension>,
+    ) -> bool {
+        let Some(lookup) = self.source.open(is_last) else { return false };
+        let functions = addresses.iter().filter_map(|&address| lookup(address));
+        let new: Vec<_> =
+            functions.filter(|f| self.functions.insert((f.start, f.size))).map(symbol).collect();
+        extensions.extend(new.chunks(ADDRESSES_PER_RECORD).map(|some| {
+            let mut symbols = Symbols::default();
+            symbols.image = id;
+            symbols.symbols = some.to_vec();
+            Extension::Symbols(symbols)
+        }));
+        true
+    }
+
+    /// Returns the further addresses that a mended stack may have, and that need names too.
+    fn add_frames(
+        &mut self,
+        id: u32,
+        sites: &[Site],
+        extensions: &mut Vec<Extension>,
+    ) -> Vec<ElfAddress> {
+        let mut further = Vec::new();
+        let is_user = |image: &&Image| image.identity().role == pmc_image::Role::User;
+        let Some(image) = self.source.image().filter(is_user) else { return further };
+        for some in sites.chunks(ADDRESSES_PER_RECORD) {
+            let mut frames = Frames::default();
+            frames.image = id;
+            for &(address, is_return) in some {
+                frames.runs.extend(
+                    run(image, address).filter(|run| self.runs.insert(ElfAddress(run.address))),
+                );
+                let after = ElfAddress(address.0.wrapping_add(1));
+                if is_return
+                    && let Some(call) = image.call_before(after)
+                    && self.returns.insert(after)
+                {
+                    frames.returns.push(return_site(after, call));
+                    match call {
+                        Call::Direct(target) => further.push(target),
+                        Call::Signal => further.push(after),
+                        Call::Absent | Call::Indirect => {}
+                    }
+                }
+            }
+            if !frames.runs.is_empty() || !frames.returns.is_empty() {
+                extensions.push(Extension::Frames(frames));
+            }
+        }
+        further
+    }
+}
+
 fn symbol(function: Function<'_>) -> Symbol {
     let mut symbol = Symbol::default();
-    (symbol.address, symbol.size, symbol.name) =
-        (function.start.0, function.size, function.name.into());
+    symbol.address = function.start.0;
+    symbol.size = function.size;
+    symbol.name = function.name.into();
     symbol
+}
+
+fn run(image: &Image, address: ElfAddress) -> Option<FrameRun> {
+    let (kind, addresses) = image.frame_at(address);
+    let mut run = FrameRun::default();
+    run.address = addresses.start.0;
+    run.size = addresses.end.0.saturating_sub(addresses.start.0);
+    run.kind = match kind {
+        FrameKind::Unknown => return None,
+        FrameKind::Framed => extension::FrameKind::Framed,
+        FrameKind::Frameless => extension::FrameKind::Frameless,
+        FrameKind::Outermost => extension::FrameKind::Outermost,
+    };
+    Some(run)
+}
+
+fn return_site(address: ElfAddress, call: Call) -> ReturnSite {
+    let mut site = ReturnSite::default();
+    site.address = address.0;
+    site.kind = match call {
+        Call::Absent => CallKind::Absent,
+        Call::Indirect => CallKind::Indirect,
+        Call::Signal => CallKind::Signal,
+        Call::Direct(target) => {
+            site.target = target.0;
+            CallKind::Direct
+        }
+    };
+    site
 }

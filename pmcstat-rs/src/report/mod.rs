@@ -1,6 +1,7 @@
 //! All that is printed of a run or a log.
 
 pub mod analyses;
+mod hottest;
 pub mod rows;
 pub mod stat;
 pub mod summary;

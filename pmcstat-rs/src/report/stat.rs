@@ -36,7 +36,13 @@ pub fn add_requests(options: &mut Options) -> Result<()> {
         let spec = Spec::parse(name)?;
         if options.requests.iter().all(|request| request.spec != spec) {
             let (mode, toggles) = (Mode::ProcessCounting, Toggles::default());
-            options.requests.push(Request { spec, mode, toggles, is_optional: true });
+            options.requests.push(Request {
+                spec,
+                mode,
+                toggles,
+                is_optional: true,
+                is_default: true,
+            });
         }
     }
     options.requests.iter_mut().for_each(|request| request.toggles.descendants = true);

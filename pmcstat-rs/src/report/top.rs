@@ -72,7 +72,12 @@ impl Top {
             };
             outcome.inspect_err(|_| screen.stop.interrupt())
         });
-        let (search, settings) = (analyses::search_options(options), analyses::settings(options));
+        let settings = analyses::settings(options);
+        let search = if options.log_from.is_none() && !options.no_symbols {
+            crate::log::without_files()
+        } else {
+            analyses::search_options(options)
+        };
         let feed = Feed { board, search, settings, format: None, offset: 0 };
         Ok(Self {
             feed,

@@ -3,28 +3,23 @@
 use std::io;
 
 use kmod_shim::perf_event::{Counter, Follow, Rate, Sample, Settings, Source};
-use pmclog_format::extension::{EventInfo, Extension, SampleWord};
+use pmclog_format::extension::{EventInfo, Extension};
 use pmclog_format::{Allocate, Attach, Body, CallChain, EventCode, Mode, PmcId, Record, Version};
 
 use super::counting::{ExitCounts, Scaled, SwitchCounts};
 use crate::backend::{Count, Targets, chosen_cpus};
 use crate::cli::{Options, Request};
 use crate::failure::{Result, Status, Warnings};
+use crate::linux::budget::Budget;
 use crate::linux::open::{self, Plan, Site};
-use crate::linux::procfs;
 use crate::linux::queues::{Lane, Queues};
+use crate::linux::stacks::StackBuilder;
 use crate::linux::tasks::Tasks;
 use crate::log::Journal;
 
 /// hwpmc's class and first number for software events.
 const SOFT_CLASS: u8 = 0x0f;
 const FIRST_SOFT_EVENT: u32 = 0x2_0000;
-/// FreeBSD's reader takes no longer chain.
-pub const MAX_FRAMES: usize = 512;
-
-pub fn max_depth() -> usize {
-    procfs::sysctl("perf_event_max_stack").map_or(127, |depth| depth as usize).min(MAX_FRAMES)
-}
 
 struct Opened {
     site: Site,
@@ -42,8 +37,7 @@ pub struct Event {
     switches: SwitchCounts,
     exits: ExitCounts,
     pids: Vec<i32>,
-    max_depth: usize,
-    frames: Vec<u64>,
+    stacks: StackBuilder,
 }
 
 impl Event {
@@ -52,6 +46,7 @@ impl Event {
         options: &Options,
         targets: &Targets,
         cpus: &[u32],
+        budget: Budget,
         warnings: &mut Warnings,
     ) -> Result<Self> {
         let request = &options.requests[index];
@@ -65,7 +60,8 @@ impl Event {
             open::task_sites(targets.running(request), targets, &cpus)
         };
         let gone = || Status::Data.because("the target processes have exited");
-        let plan = open::negotiate(request, options, *sites.first().ok_or_else(gone)?, warnings)?;
+        let plan =
+            open::negotiate(request, options, budget, *sites.first().ok_or_else(gone)?, warnings)?;
         let mut event = Self {
             index,
             request: request.clone(),
@@ -75,8 +71,7 @@ impl Event {
             switches: SwitchCounts::default(),
             exits: ExitCounts::default(),
             pids: targets.command.into_iter().chain(targets.running(request)).collect(),
-            max_depth: max_depth(),
-            frames: Vec::new(),
+            stacks: StackBuilder::default(),
         };
         for site in sites {
             let counter = open::open_at(&event.plan.settings, site, None)
@@ -220,31 +215,15 @@ impl Event {
             let count = pmclog_format::Count::new(pmc, sample.pid, sample.tid, value);
             return journal.record(time, Body::ContextSwitch(count));
         }
-        let [kernel, user] = sample.call_chain(settings);
-        let frames = &mut self.frames;
-        frames.clear();
-        frames.extend(kernel);
-        let mut is_cut = frames.len() >= self.max_depth;
-        if sample.is_user_mode || self.request.toggles.user_call_chains {
-            // A frame pointer chain ends with a return address of 0.
-            frames.extend(user.take_while(|&address| address != 0));
-            is_cut |= frames.len() >= self.max_depth;
-            if let Some(unwinder) = &mut tasks.unwinder
-                && let Some(user) = sample.user_state(settings)
-            {
-                is_cut |= !unwinder.unwind(sample.pid, user, frames, MAX_FRAMES);
-            }
-        }
-        frames.truncate(MAX_FRAMES);
-        if frames.is_empty() {
-            frames.push(sample.address);
-        }
         let period = sample.period(settings).filter(|_| !settings.source.is_timer()).unwrap_or(0);
+        let with_user_callers = self.request.toggles.user_call_chains;
+        let (frames, word) =
+            self.stacks.build(sample, settings, with_user_callers, &tasks.spaces, period);
         journal.note_sample(time, (sample.pid, sample.tid), period, labels);
         let chain =
             CallChain::new(sample.pid, sample.tid, pmc, cpu as u16, sample.is_user_mode, frames);
         let mut record = Record::new(time, Body::CallChain(chain));
-        record.spare = SampleWord::new(period, is_cut).0;
+        record.spare = word.0;
         journal.write(&record);
     }
 

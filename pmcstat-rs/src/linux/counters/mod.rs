@@ -12,12 +12,13 @@ use kmod_shim::perf_event::{Counter, Follow, Record, Settings, Source};
 use pmclog_format::extension::{Capture, LossCause};
 use pmclog_format::{Body, CpuType, Format, Initialize, Version};
 
+use super::budget::Budget;
 use super::kernel_code::KernelCode;
 use super::labels::LabelReader;
 use super::open::{self, Site};
 use super::procfs;
 use super::queues::{Lane, Queues};
-use super::stacks::Unwinder;
+use super::stacks;
 use super::tasks::Tasks;
 use crate::backend::{Count, Counters, Targets, native_format};
 use crate::cli::Options;
@@ -39,6 +40,7 @@ pub struct PerfCounters {
     /// The processes to describe at the start; `None` for all.
     running: Option<Vec<i32>>,
     queues: Queues,
+    budget: Budget,
     tasks: Tasks,
     kernel: Option<KernelCode>,
     /// What the kernel has reported as lost, by lane.
@@ -52,9 +54,11 @@ impl PerfCounters {
         // Its symbols are read while the kernel makes the first counter wait.
         let samples = options.requests.iter().any(|request| request.mode.is_sampling());
         let kernel = samples.then(|| KernelCode::new(!options.no_symbols));
+        let queues = Queues::new(&cpus, options.buffer_size, options.copies_stacks(), warnings)?;
+        let budget = Budget::new(options, cpus.len(), queues.size());
         let mut events = Vec::new();
         for (index, request) in options.requests.iter().enumerate() {
-            match Event::open(index, options, targets, &cpus, warnings) {
+            match Event::open(index, options, targets, &cpus, budget, warnings) {
                 Err(_) if request.is_optional => {}
                 outcome => events.push(outcome?),
             }
@@ -66,21 +70,21 @@ impl PerfCounters {
             event_of: HashMap::default(),
             reporters: Vec::new(),
             running: Some(Vec::new()),
-            queues: Queues::default(),
+            queues,
+            budget,
             tasks: Tasks::default(),
             kernel: None,
             lost: [0; 2],
         };
         if options.logs() {
-            counters.queues =
-                Queues::new(&counters.cpus, options.buffer_size, options.unwinds, warnings)?;
             counters.open_reporters(targets).doing("follow the targets' mappings")?;
             for (index, event) in counters.events.iter().enumerate() {
                 let ids =
                     event.connect(&counters.queues).doing("connect a counter to its buffer")?;
                 counters.event_of.extend(ids.into_iter().map(|id| (id, index)));
             }
-            counters.tasks.unwinder = options.unwinds.then(Unwinder::default);
+            counters.tasks.follows_children =
+                options.requests.iter().any(|r| r.toggles.descendants || r.mode.is_system());
             if options.reads_labels() {
                 counters.read_labels(options, warnings)?;
             }
@@ -156,9 +160,9 @@ impl PerfCounters {
         let mut capture = Capture::default();
         (capture.system, capture.cpus, capture.page_size) =
             ("Linux".into(), self.cpus.clone(), page_size());
-        (capture.max_depth, capture.sample_words) = (event::max_depth() as u32, true);
-        if self.tasks.unwinder.is_some() {
-            (capture.is_unwound, capture.max_depth) = (true, event::MAX_FRAMES as u32);
+        (capture.max_depth, capture.sample_words) = (stacks::max_depth() as u32, true);
+        if self.budget.stack_copy > 0 {
+            (capture.is_unwound, capture.max_depth) = (true, stacks::MAX_FRAMES as u32);
         }
         journal.capture(time, capture);
         self.events.iter().for_each(|event| event.log_allocation(time, journal));
@@ -231,6 +235,7 @@ impl Counters for PerfCounters {
         let now = monotonic_nanoseconds();
         self.kernel.iter_mut().for_each(|kernel| kernel.log_changes(now, journal));
         self.take_records(now - IN_FLIGHT, journal);
+        self.tasks.release_files(journal);
         self.events.iter_mut().for_each(|event| event.log_exits(now - 50 * IN_FLIGHT, journal));
         Ok(())
     }
@@ -246,7 +251,7 @@ impl Counters for PerfCounters {
     }
 
     fn is_running(&self, pid: i32) -> bool {
-        procfs::process(pid).is_some()
+        procfs::is_running(pid)
     }
 
     fn stop(&mut self, journal: &mut Journal) -> Result<()> {

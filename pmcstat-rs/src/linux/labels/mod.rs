@@ -18,7 +18,6 @@ use program::{Maps, Recipe, TaskOffsets, step, way};
 
 use super::code::Mapped;
 use super::queues::{Lane, Queues};
-use super::tasks::Follower;
 use super::{open, procfs};
 use crate::cli::{MAX_VARIABLE_SIZE, Options};
 use crate::log::Labels;
@@ -76,6 +75,8 @@ pub struct LabelReader {
     images: HashMap<u32, (CLibrary, Vec<Option<TlsVariable>>)>,
     processes: HashMap<i32, Process>,
     bindings_made: u32,
+    /// For each format, whether any file has had its variable.
+    is_found: Vec<bool>,
     /// For each CPU, the labels of the sample that comes next, with its thread.
     pending: HashMap<u32, (u32, Labels)>,
 }
@@ -139,7 +140,18 @@ impl LabelReader {
         };
         let outputs = cpus.iter().map(output).collect::<io::Result<_>>().map_err(explain)?;
         let (images, processes, pending) = Default::default();
-        Ok(Self { formats, program, maps, outputs, images, processes, bindings_made: 0, pending })
+        let is_found = vec![false; formats.len()];
+        Ok(Self {
+            is_found,
+            formats,
+            program,
+            maps,
+            outputs,
+            images,
+            processes,
+            bindings_made: 0,
+            pending,
+        })
     }
 
     /// Takes a sample if it is one of the program's records.
@@ -175,8 +187,7 @@ impl LabelReader {
 
     /// The symbols of `--tls` that no file has had.
     pub fn unfound(&self) -> impl Iterator<Item = &str> {
-        let is_found =
-            |position: usize| self.images.values().any(|image| image.1[position].is_some());
+        let is_found = |position: usize| self.is_found[position];
         self.formats.iter().enumerate().filter_map(move |(position, format)| match format {
             Format::Plain(symbol, _) if !is_found(position) => Some(&**symbol),
             _ => None,
@@ -242,8 +253,9 @@ fn plain_text(data: &[u8]) -> Option<String> {
     }
 }
 
-impl Follower for LabelReader {
-    fn map(&mut self, pid: i32, mapped: &Mapped) {
+/// Following each process's code.
+impl LabelReader {
+    pub fn map(&mut self, pid: i32, mapped: &Mapped) {
         let code = mapped.extent.start..mapped.extent.start.saturating_add(mapped.extent.length);
         let process = self.processes.entry(pid).or_default();
         let had_bindings = !process.bindings.is_empty();
@@ -252,17 +264,18 @@ impl Follower for LabelReader {
                 || binding.code.end <= code.start
                 || code.end <= binding.code.start
         });
-        if let Some((file, bias)) = mapped.file.as_ref().zip(mapped.bias()) {
+        if let Some((file, bias)) = mapped.image.file.as_ref().zip(mapped.bias()) {
             let study = || {
                 (file.c_library(), self.formats.iter().map(|format| format.find(file)).collect())
             };
-            let (library, variables) = self.images.entry(mapped.id).or_insert_with(study);
+            let (library, variables) = self.images.entry(mapped.image.id).or_insert_with(study);
             process.library = process.library.merged(*library);
             for (position, variable) in variables
                 .iter()
                 .enumerate()
                 .filter_map(|(position, found)| Some((position, (*found)?)))
             {
+                self.is_found[position] = true;
                 // The program's own stays; of libraries the latest counts, as the earlier may be gone.
                 if process
                     .bindings
@@ -288,7 +301,7 @@ impl Follower for LabelReader {
         }
     }
 
-    fn fork(&mut self, parent: i32, child: i32) {
+    pub fn fork(&mut self, parent: i32, child: i32) {
         self.forget(child);
         if let Some(Process { library, bindings, .. }) = self.processes.get(&parent) {
             let has_bindings = !bindings.is_empty();
@@ -304,7 +317,14 @@ impl Follower for LabelReader {
         }
     }
 
-    fn forget(&mut self, pid: i32) {
+    pub fn forget_images(&mut self, gone: &[u32]) {
+        for id in gone {
+            self.images.remove(id);
+        }
+    }
+
+    /// The process has exited or exec'd.
+    pub fn forget(&mut self, pid: i32) {
         if self.processes.remove(&pid).is_some_and(|process| !process.bindings.is_empty()) {
             self.publish(pid);
         }

@@ -1,0 +1,382 @@
+//! Finds the callers in a copy of a thread's registers and stack.
+//!
+//! Each frame is left by its file's unwind table. Frame pointers serve where there is no table, in
+//! Go code, and past the end of the copy, where the kernel has followed them for us.
+
+use std::cell::{OnceCell, RefCell};
+
+use foldhash::HashMap;
+use gimli::{CfaRule, Encoding, EvaluationResult, Register, RegisterRule, UnwindExpression};
+
+use super::registers::{Conventions, Registers};
+use super::rule::Rule;
+use super::table::{Reader, UnwindTable};
+use super::{Call, FrameKind};
+use crate::{ElfAddress, ElfFile, Machine};
+
+/// A stack that goes on beyond so many frames is taken for a loop.
+const MAX_STEPS: usize = 1 << 14;
+const MAX_EXPRESSION_STEPS: u32 = 256;
+/// Forgetting costs only time.
+const MAX_REMEMBERED: usize = 1 << 16;
+/// Above these bits, an arm64 return address may hold a signature.
+const ARM64_ADDRESS: u64 = (1 << 48) - 1;
+
+/// A thread's user side at one moment.
+pub struct Thread<'a, M> {
+    /// Its instruction set.
+    pub machine: Machine,
+    /// Its instruction pointer.
+    pub pc: u64,
+    /// Its other registers, in the order of their DWARF numbers.
+    pub registers: &'a [u64],
+    /// Gives what was copied of its stack from an address on.
+    pub memory: M,
+    /// The return addresses that the kernel found by frame pointers, innermost first.
+    pub chain: &'a [u64],
+}
+
+/// The unwind rules of one file, read as stacks pass through it. They do not keep the file open.
+#[derive(Debug, Default)]
+pub struct Rules {
+    table: OnceCell<UnwindTable>,
+    known: RefCell<HashMap<ElfAddress, Option<Rule>>>,
+}
+
+impl Rules {
+    /// About the bytes that they take.
+    pub fn size(&self) -> usize {
+        self.table.get().map_or(0, UnwindTable::size) + 256 * self.known.borrow().len()
+    }
+}
+
+/// What lies at a run-time address.
+#[derive(Clone, Copy, Debug)]
+pub enum Located<'a> {
+    /// No code.
+    Unmapped,
+    /// Code that a program generated, or whose file cannot be read.
+    Opaque,
+    /// A file, its rules, and the address in it.
+    InFile(&'a ElfFile, &'a Rules, ElfAddress),
+}
+
+/// One entry of an unwound stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// An instruction that was about to run, or the first of a caller that left no return address.
+    At(u64),
+    /// A return address.
+    Return(u64),
+    /// Callers are missing here.
+    Gap,
+}
+
+/// Why a walk stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// It reached the first function of the thread.
+    Whole,
+    /// It needed more of the stack than was copied.
+    CopyEnded,
+    /// Neither a table nor a frame pointer led on.
+    Lost,
+}
+
+/// Appends the thread's address and its callers to `steps`.
+pub fn unwind<'a, 'f, M: Fn(u64) -> &'a [u8]>(
+    thread: &Thread<'a, M>,
+    locate: impl Fn(u64) -> Located<'f>,
+    steps: &mut Vec<Step>,
+) -> Ending {
+    steps.push(Step::At(thread.pc));
+    let Some(conventions) = Conventions::of(thread.machine) else { return Ending::Lost };
+    let mut registers = Registers::UNKNOWN;
+    for (&value, number) in thread.registers.iter().zip(0..) {
+        registers.set(Register(number), Some(value));
+    }
+    registers.set(conventions.program_counter, Some(thread.pc));
+    let mut walk = Walk {
+        thread,
+        conventions,
+        locate,
+        first: registers,
+        registers,
+        pc: thread.pc,
+        is_return: false,
+        link: None,
+        steps,
+    };
+    let mut code = (walk.locate)(thread.pc);
+    for _ in 0..MAX_STEPS {
+        code = match walk.leave(code) {
+            Ok(caller) => caller,
+            Err(ending) => return ending,
+        };
+    }
+    Ending::Lost
+}
+
+struct Walk<'t, 'a, M, L> {
+    thread: &'t Thread<'a, M>,
+    conventions: Conventions,
+    locate: L,
+    /// The registers at the sample.
+    first: Registers,
+    /// Those of the current frame.
+    registers: Registers,
+    pc: u64,
+    is_return: bool,
+    /// Past the end of the copy: the position in the kernel's chain of the next return address.
+    link: Option<usize>,
+    steps: &'t mut Vec<Step>,
+}
+
+impl<'a, 'f, M: Fn(u64) -> &'a [u8], L: Fn(u64) -> Located<'f>> Walk<'_, 'a, M, L> {
+    /// Moves from the current frame, which is in `code`, to its caller. Returns where that is.
+    fn leave(&mut self, code: Located<'f>) -> Result<Located<'f>, Ending> {
+        let (file, rules, address) = match code {
+            Located::Unmapped => return Err(Ending::Lost),
+            // Generated code may keep anything in the frame pointer, and that includes zero.
+            Located::Opaque => return self.by_frame_pointer(false).or(Err(Ending::Lost)),
+            Located::InFile(file, rules, address) => (file, rules, address),
+        };
+        let table = rules.table.get_or_init(|| UnwindTable::new(file));
+        let mut known = rules.known.borrow_mut();
+        if known.len() == MAX_REMEMBERED {
+            known.clear();
+        }
+        let rule = known.entry(address).or_insert_with(|| {
+            // In Linux's 32-bit vDSO, no rule covers the byte before the code that ends a signal.
+            let after = || table.rule(file, ElfAddress(address.0.wrapping_add(1)));
+            table.rule(file, address).or_else(|| after().filter(|rule| rule.is_signal_frame))
+        });
+        let Some(rule) = rule else { return self.by_frame_pointer(table.is_go()) };
+        if rule.kind == FrameKind::Outermost {
+            return Err(Ending::Whole);
+        }
+        if rule.is_go {
+            return self.leave_go(rule, file, table);
+        }
+        if rule.is_signal_frame && self.is_return {
+            // No call precedes the address to which a handler returns.
+            self.steps.pop();
+            self.steps.push(Step::At(self.pc));
+        }
+        let before = (self.pc, self.stack_pointer());
+        match self.by_rule(rule, file, table) {
+            Ok(0) => Err(Ending::Whole),
+            Ok(pc) if pc == before.0 && self.stack_pointer() <= before.1 => Err(Ending::Lost),
+            Ok(pc) => self.enter(pc, !rule.is_signal_frame),
+            Err(ending) if rule.kind != FrameKind::Framed => Err(ending),
+            Err(ending) => self.by_frame_pointer(false).map_err(|own| match own {
+                Ending::Whole => own,
+                _ => ending,
+            }),
+        }
+    }
+
+    /// Go links every frame that takes room, also across its switches of stacks.
+    fn leave_go(
+        &mut self,
+        rule: &Rule,
+        file: &ElfFile,
+        table: &UnwindTable,
+    ) -> Result<Located<'f>, Ending> {
+        if rule.kind == FrameKind::Framed {
+            return self.by_frame_pointer(true);
+        }
+        if !self.is_return {
+            let registers = self.registers;
+            // After a switch of stacks, the word on top is that of another function.
+            let is_own = |walk: &Self, pc| match walk.call_before(pc) {
+                Some((Call::Direct(target), bias)) => {
+                    table.function_at(ElfAddress(walk.pc.wrapping_sub(bias))) == Some(target)
+                }
+                call => matches!(call, Some((Call::Indirect, _))),
+            };
+            match self.by_rule(rule, file, table) {
+                Ok(pc) if is_own(self, pc) => return self.enter(pc, true),
+                _ => self.registers = registers,
+            }
+        }
+        // The frame pointer is still the caller's, so the next address lies in the caller's caller.
+        let skipped_at = self.steps.len();
+        let code = self.by_frame_pointer(true)?;
+        let skipped = match self.call_before(self.pc) {
+            Some((Call::Direct(target), bias)) => Step::At(target.0.wrapping_add(bias)),
+            _ => Step::Gap,
+        };
+        self.steps.insert(skipped_at, skipped);
+        Ok(code)
+    }
+
+    /// Makes the frame at `pc` the current one.
+    fn enter(&mut self, pc: u64, is_return: bool) -> Result<Located<'f>, Ending> {
+        let code = (self.locate)(pc.wrapping_sub(is_return.into()));
+        if matches!(code, Located::Unmapped) {
+            return Err(Ending::Lost);
+        }
+        self.steps.push(if is_return { Step::Return(pc) } else { Step::At(pc) });
+        self.registers.set(self.conventions.program_counter, Some(pc));
+        self.pc = pc;
+        self.is_return = is_return;
+        Ok(code)
+    }
+
+    /// The call before a run-time address, and what to add to its file's addresses.
+    fn call_before(&self, pc: u64) -> Option<(Call, u64)> {
+        let Located::InFile(file, rules, inside) = (self.locate)(pc.checked_sub(1)?) else {
+            return None;
+        };
+        let address = ElfAddress(inside.0.wrapping_add(1));
+        let call = rules.table.get_or_init(|| UnwindTable::new(file)).call_before(file, address)?;
+        Some((call, pc.wrapping_sub(address.0)))
+    }
+
+    fn stack_pointer(&self) -> Option<u64> {
+        self.registers.get(self.conventions.stack_pointer)
+    }
+
+    #[inline]
+    fn read(&self, address: u64) -> Option<u64> {
+        let bytes = (self.thread.memory)(address);
+        if self.conventions.word_size == 4 {
+            bytes.first_chunk().map(|&word| u32::from_le_bytes(word).into())
+        } else {
+            bytes.first_chunk().map(|&word| u64::from_le_bytes(word))
+        }
+    }
+
+    fn without_signature(&self, address: u64) -> u64 {
+        if self.thread.machine == Machine::ARM64 { address & ARM64_ADDRESS } else { address }
+    }
+
+    /// Restores the caller's registers, and returns its address. On failure they are unchanged.
+    fn by_rule(&mut self, rule: &Rule, file: &ElfFile, table: &UnwindTable) -> Result<u64, Ending> {
+        if self.link.is_some() {
+            return Err(Ending::CopyEnded);
+        }
+        let evaluate = |place: &UnwindExpression<usize>, first| {
+            self.evaluate(table.expression(file, rule, place)?, first)
+        };
+        let frame = match &rule.frame {
+            CfaRule::RegisterAndOffset { register, offset } => {
+                let by_base =
+                    self.registers.get(*register).map(|at| at.wrapping_add_signed(*offset));
+                by_base.or_else(|| self.frame_from_link(rule)).ok_or(Ending::Lost)?
+            }
+            CfaRule::Expression(place) => evaluate(place, None).ok_or(Ending::CopyEnded)?,
+        };
+        let top = self.first.get(self.conventions.stack_pointer).unwrap_or(0);
+        let mut caller = self.registers;
+        caller.set(self.conventions.stack_pointer, Some(frame));
+        for (register, how) in &rule.registers {
+            let own = self.registers.get(*register);
+            // What an epilogue has popped lies below the copy, and is back in its register.
+            let saved = |address: u64| match self.read(address) {
+                None if address < top && *register != self.conventions.program_counter => own,
+                value => value,
+            };
+            let value = match how {
+                RegisterRule::Offset(offset) => saved(frame.wrapping_add_signed(*offset)),
+                RegisterRule::SameValue => own,
+                RegisterRule::ValOffset(offset) => Some(frame.wrapping_add_signed(*offset)),
+                RegisterRule::Register(other) => self.registers.get(*other),
+                RegisterRule::Expression(place) => evaluate(place, Some(frame)).and_then(saved),
+                RegisterRule::ValExpression(place) => evaluate(place, Some(frame)),
+                _ => None,
+            };
+            caller.set(*register, value);
+        }
+        let pc = caller.get(rule.return_address).ok_or(Ending::CopyEnded)?;
+        self.registers = caller;
+        Ok(self.without_signature(pc))
+    }
+
+    /// The canonical frame address by the frame pointer, for want of the stack pointer.
+    fn frame_from_link(&self, rule: &Rule) -> Option<u64> {
+        let frame_pointer = self.conventions.frame_pointer;
+        let offset = rule.offset_of(frame_pointer).filter(|_| rule.kind == FrameKind::Framed)?;
+        Some(self.registers.get(frame_pointer)?.wrapping_sub(offset.cast_unsigned()))
+    }
+
+    fn by_frame_pointer(&mut self, is_go: bool) -> Result<Located<'f>, Ending> {
+        let Conventions { stack_pointer, frame_pointer, word_size, .. } = self.conventions;
+        let mut caller = Registers::UNKNOWN;
+        let mut copied = None;
+        if self.link.is_none() {
+            let frame = self.registers.get(frame_pointer).ok_or(Ending::Lost)?;
+            if frame == 0 {
+                // In a sampled function without a table, a zero is no sign of the outermost.
+                return Err(if is_go || self.is_return { Ending::Whole } else { Ending::Lost });
+            }
+            if !is_go && self.stack_pointer().is_some_and(|top| frame < top) {
+                return Err(Ending::Lost);
+            }
+            copied = self.read(frame.wrapping_add(word_size)).zip(self.read(frame));
+            if copied.is_none() {
+                self.link = Some(self.position_in_chain(frame).ok_or(Ending::Lost)?);
+            } else if self.thread.machine != Machine::ARM64 {
+                // On arm64 a function's variables may lie above its link.
+                caller.set(stack_pointer, Some(frame.wrapping_add(2 * word_size)));
+            }
+        }
+        let pc = match (copied, &mut self.link) {
+            (Some((pc, frame)), _) => {
+                caller.set(frame_pointer, Some(frame));
+                pc
+            }
+            (None, Some(link)) => {
+                let ending = if is_go { Ending::Lost } else { Ending::CopyEnded };
+                let pc = *self.thread.chain.get(*link).ok_or(ending)?;
+                *link += 1;
+                pc
+            }
+            (None, None) => return Err(Ending::Lost),
+        };
+        let pc = self.without_signature(pc);
+        // Go makes up return addresses, for a goroutine's start and for preemption.
+        if !is_go && matches!(self.call_before(pc), Some((Call::Absent, _))) {
+            return Err(Ending::Lost);
+        }
+        self.registers = caller;
+        self.enter(pc, true)
+    }
+
+    /// Which of the kernel's return addresses it took from the link at `frame`, if it came there.
+    fn position_in_chain(&self, frame: u64) -> Option<usize> {
+        let first = self.first.get(self.conventions.frame_pointer);
+        let links = std::iter::successors(first, |&link| self.read(link));
+        links.take(self.thread.chain.len() + 1).position(|link| link == frame)
+    }
+
+    fn evaluate(&self, code: Reader<'_>, first: Option<u64>) -> Option<u64> {
+        let encoding = Encoding {
+            address_size: self.conventions.word_size as u8,
+            format: gimli::Format::Dwarf32,
+            version: 4,
+        };
+        let mut evaluation = gimli::Expression(code).evaluation(encoding);
+        evaluation.set_max_iterations(MAX_EXPRESSION_STEPS);
+        if let Some(first) = first {
+            evaluation.set_initial_value(first);
+        }
+        let mut need = evaluation.evaluate();
+        loop {
+            need = match need.ok()? {
+                EvaluationResult::Complete => break,
+                EvaluationResult::RequiresMemory { address, .. } => {
+                    evaluation.resume_with_memory(gimli::Value::Generic(self.read(address)?))
+                }
+                EvaluationResult::RequiresRegister { register, .. } => evaluation
+                    .resume_with_register(gimli::Value::Generic(self.registers.get(register)?)),
+                _ => return None,
+            };
+        }
+        match evaluation.as_result().first()?.location {
+            gimli::Location::Address { address } => Some(address),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! What a command line means without saying it.
+
+use std::path::Path;
+
+use pmclog_format::Mode;
+
+use super::{Options, Request};
+use crate::events::Spec;
+use crate::failure::{Result, Status};
+
+const LOG: &str = "out.pmclog";
+
+/// Gives a command, `-t` or `--all` without any event flag its event and its log. `flags` are the
+/// short flags that were given, and gains those that they stand for.
+pub fn complete_short_form(options: &mut Options, flags: &mut String) -> Result<()> {
+    let has_events = flags.contains(['p', 'P', 's', 'S', 'R']) || options.stat;
+    if options.whole_machine && (has_events || flags.contains('t')) {
+        return Err(Status::Usage.because(
+            "--all goes with no event flag, -t, -R or --stat; -S EVENT samples the whole machine \
+             by an event of your choice",
+        ));
+    }
+    let has_subject =
+        options.whole_machine || !options.command.is_empty() || !options.targets.is_empty();
+    if has_events || !has_subject {
+        return Ok(());
+    }
+    let (mode, flag) = if options.whole_machine {
+        (Mode::SystemSampling, 'S')
+    } else {
+        (Mode::ProcessSampling, 'P')
+    };
+    let mut toggles = options.toggles.clone();
+    toggles.descendants = !options.whole_machine;
+    let spec = Spec::parse("cycles")?;
+    options.requests.push(Request { spec, mode, toggles, is_optional: false, is_default: true });
+    flags.push(flag);
+    options.is_short_form = true;
+    options.keeps_previous_log = options.log_to.is_none();
+    options.log_to.get_or_insert(LOG.into());
+    Ok(())
+}
+
+/// Fills in what depends on the system, or on the name of an output.
+pub fn complete(options: &mut Options, has_format: bool) {
+    // On FreeBSD the kernel drops the samples whose user stack comes late.
+    if cfg!(target_os = "linux") || options.no_user_callers {
+        for request in &mut options.requests {
+            request.toggles.user_call_chains = !options.no_user_callers;
+        }
+    }
+    let suffix = options.print_to.as_deref().and_then(Path::extension);
+    if options.stat && !has_format {
+        options.json |= suffix.is_some_and(|suffix| suffix.eq_ignore_ascii_case("json"));
+    }
+}
