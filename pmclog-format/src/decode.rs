@@ -24,6 +24,15 @@ impl<'a> RawRecord<'a> {
     }
 }
 
+/// Whether the name in a PMCALLOCATEDYN has taken the place of the period, as it does in FreeBSD's
+/// header. A period over 32 bits may look like a short name, but then the real name follows it.
+fn starts_with_name(fields: &[u8]) -> bool {
+    let Some((period, rest)) = fields.split_first_chunk::<8>() else { return false };
+    let length = period.iter().take_while(|byte| byte.is_ascii_graphic()).count();
+    let is_followed = rest.first().is_some_and(|&byte| byte != 0);
+    length == period.len() || length > 4 && period[length] == 0 && !is_followed
+}
+
 struct Fields<'a> {
     rest: &'a [u8],
     format: Format,
@@ -113,8 +122,7 @@ impl<'a> Fields<'a> {
     fn allocate(&mut self, named: bool) -> Parsed<Allocate<'a>> {
         let (pmc, event, flags) = (self.pmc()?, EventCode(self.u32()?), PmcFlags(self.u32()?));
         self.pad()?;
-        // No period has a high half, so text there means that the name has taken its place.
-        self.filler.omits_rate = named && self.rest.get(4..8).is_some_and(|high| high != [0; 4]);
+        self.filler.omits_rate = named && starts_with_name(self.rest);
         let rate = if self.format.is_old() || self.filler.omits_rate { 0 } else { self.halves()? };
         let name = if named { Some(self.text(0)?) } else { None };
         Ok(Allocate::new(pmc, event, flags, rate, name))

@@ -179,6 +179,24 @@ fn every_record_of_every_generation_is_detected_decoded_and_written_back() {
 }
 
 #[test]
+fn a_period_over_32_bits_is_not_taken_for_the_event_s_name() {
+    let format = Format::new(Version::MAJOR_10, ByteOrder::Little, Width::Bits64).unwrap();
+    let check = |fields: &[Field], period, name: &str| {
+        let counter = [Word(PMC.0), Word(9), Word(0x80), Word(0)];
+        let bytes = record(format, 17, &[&counter[..], fields].concat());
+        let raw = Records::new(format, &bytes, 0).next().unwrap().unwrap();
+        let right = Allocate::new(PMC, EventCode(9), PmcFlags(0x80), period, Some(name.as_bytes()));
+        assert_eq!(raw.decode().unwrap().body, Body::Allocate(right));
+    };
+    for period in [4_400_000_000, u64::from_le_bytes(*b"CLOCK\0\0\0"), i64::MAX as u64] {
+        check(&[Halves(period), Text("cpu-clock", 56)], period, "cpu-clock");
+    }
+    for name in ["CLOCK", "CLOCK.HA", "CLOCK.HARD"] {
+        check(&[Text(name, 64)], 0, name);
+    }
+}
+
+#[test]
 fn the_container_of_pmc_record_is_read_and_kept() {
     let format = Format::new(Version::MAJOR_10, ByteOrder::Little, Width::Bits64).unwrap();
     let texts = ["Xeon", "16.0-CURRENT", "abcd"].map(|text| format!("{text:\0<64}")).concat();
