@@ -86,6 +86,8 @@ pub struct Sample<'a> {
     pub tid: u32,
     pub address: u64,
     pub is_user_mode: bool,
+    /// Whether the processor itself noted `address`, some instructions before the interrupt.
+    pub is_exact: bool,
     rest: &'a [u8],
 }
 
@@ -141,12 +143,23 @@ impl<'a> Sample<'a> {
     }
 
     /// The kernel's and the user's part of the call chain, each innermost first.
+    ///
+    /// The kernel starts a chain where the interrupt came. An exact address takes that place.
     pub fn call_chain(&self, settings: &Settings) -> [impl Iterator<Item = u64> + use<'a>; 2] {
         let words = self.chain_and_rest(settings).0.as_chunks::<8>().0;
+        let own = if self.is_user_mode { sys::PERF_CONTEXT_USER } else { sys::PERF_CONTEXT_KERNEL };
         [sys::PERF_CONTEXT_KERNEL, sys::PERF_CONTEXT_USER].map(|marker| {
             let words = words.iter().map(|&word| u64::from_ne_bytes(word));
             let part = words.skip_while(move |&word| word != marker).skip(1);
-            part.take_while(|&word| word < sys::PERF_CONTEXT_MAX)
+            let mut part = part.take_while(|&word| word < sys::PERF_CONTEXT_MAX);
+            let mut first = part.next();
+            let is_kernel = marker == sys::PERF_CONTEXT_KERNEL;
+            if self.is_exact && marker == own && (is_kernel || first.is_some()) {
+                first = Some(self.address);
+            }
+            // The thread entered the kernel only after the exact address.
+            let is_later = self.is_exact && self.is_user_mode && is_kernel;
+            first.into_iter().chain(part).take(if is_later { 0 } else { usize::MAX })
         })
     }
 }
@@ -188,6 +201,7 @@ impl<'a> Record<'a> {
                 tid: word(bytes, 28),
                 is_user_mode: flags & sys::PERF_RECORD_MISC_CPUMODE_MASK
                     == sys::PERF_RECORD_MISC_USER,
+                is_exact: flags & sys::PERF_RECORD_MISC_EXACT_IP != 0,
                 rest: bytes.get(40..).unwrap_or_default(),
             }),
             sys::PERF_RECORD_MMAP2 => Self::Mmap(Mmap {
@@ -237,5 +251,35 @@ impl<'a> Record<'a> {
             },
             _ => Self::Other,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KERNEL: u64 = sys::PERF_CONTEXT_KERNEL;
+    const USER: u64 = sys::PERF_CONTEXT_USER;
+
+    /// The parts of `chain` in a sample at address 7.
+    fn parts(flags: u32, chain: &[u64]) -> [Vec<u64>; 2] {
+        let mut bytes = sys::PERF_RECORD_SAMPLE.to_ne_bytes().to_vec();
+        bytes.extend([flags as u16, 0].into_iter().flat_map(u16::to_ne_bytes));
+        let fields = [0, 7, 0, 0, chain.len() as u64];
+        bytes.extend(fields.iter().chain(chain).flat_map(|word| word.to_ne_bytes()));
+        let Record::Sample(sample) = Record::parse(&bytes) else { panic!("no sample") };
+        sample.call_chain(&Settings::default()).map(Vec::from_iter)
+    }
+
+    #[test]
+    fn an_exact_address_replaces_that_of_the_interrupt() {
+        let in_user = sys::PERF_RECORD_MISC_USER | sys::PERF_RECORD_MISC_EXACT_IP;
+        let in_kernel = sys::PERF_RECORD_MISC_KERNEL | sys::PERF_RECORD_MISC_EXACT_IP;
+        let both = [KERNEL, 1, 2, USER, 3, 4];
+        assert_eq!(parts(sys::PERF_RECORD_MISC_KERNEL, &both), [vec![1, 2], vec![3, 4]]);
+        assert_eq!(parts(in_kernel, &both), [vec![7, 2], vec![3, 4]]);
+        assert_eq!(parts(in_user, &both), [vec![], vec![7, 4]]);
+        assert_eq!(parts(in_kernel, &[USER, 3, 4]), [vec![7], vec![3, 4]]);
+        assert_eq!(parts(in_user, &[]), [vec![], vec![]]);
     }
 }
