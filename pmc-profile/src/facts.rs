@@ -95,7 +95,9 @@ impl Facts {
 
     /// The records that the log reports as lost.
     pub fn lost(&self) -> u64 {
-        let dropped = self.losses.iter().filter(|loss| *loss.0 != LossCause::Throttled);
+        let counts_records =
+            |cause| !matches!(cause, LossCause::Throttled | LossCause::Multiplexed);
+        let dropped = self.losses.iter().filter(|loss| counts_records(*loss.0));
         let notices = self.records.get(&Kind::DropNotify).copied().unwrap_or(0);
         dropped.fold(notices, |sum, loss| sum.saturating_add(*loss.1))
     }

@@ -98,6 +98,7 @@ pub(crate) fn loss_key(cause: LossCause) -> &'static str {
         LossCause::UserStackLate => "user_stack_late",
         LossCause::Discarded => "discarded",
         LossCause::TaskRecords => "task_records",
+        LossCause::Multiplexed => "multiplexed_ms",
         _ => "other",
     }
 }
@@ -126,6 +127,9 @@ pub fn losses(facts: &Facts) -> Vec<String> {
             ),
             LossCause::TaskRecords => format!(
                 "{records} of mappings and forks lost, so some processes may have wrong names or none; raise --buffer-size"
+            ),
+            LossCause::Multiplexed => format!(
+                "events had no hardware counter for {count} ms of CPU time in all, and the log lacks that time; record fewer events at once"
             ),
             LossCause::Throttled => {
                 format!("the kernel paused sampling {}; sample less often", counted(count, "time"))

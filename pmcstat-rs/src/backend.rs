@@ -46,9 +46,44 @@ pub struct Count {
     pub bits: u32,
     /// Since the start. It never falls.
     pub total: u64,
-    /// The share of the time in which it had a counter. Below 1, `total` is scaled up.
+    /// The share of the time in which it had a counter. Below 1, `total` is scaled up, and at 0
+    /// nothing is known.
     pub coverage: f64,
     pub is_user_only: bool,
+    pub unit: Unit,
+}
+
+/// What one step of a counter stands for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unit {
+    pub scale: f64,
+    /// Such as `Joules`; empty for events.
+    pub name: String,
+}
+
+impl Default for Unit {
+    fn default() -> Self {
+        Self { scale: 1.0, name: String::new() }
+    }
+}
+
+impl Unit {
+    /// `steps` in this unit, if that is always a whole number.
+    pub fn whole(&self, steps: u64) -> Option<u64> {
+        (self.scale.fract() == 0.0).then(|| steps.saturating_mul(self.scale as u64))
+    }
+
+    pub fn amount(&self, steps: u64) -> f64 {
+        steps as f64 * self.scale
+    }
+
+    /// `steps` in this unit, without its name.
+    pub fn format(&self, steps: u64) -> String {
+        match self.whole(steps) {
+            Some(whole) => whole.to_string(),
+            None => format!("{:.6}", self.amount(steps)),
+        }
+    }
 }
 
 /// A kernel's profiling interface.

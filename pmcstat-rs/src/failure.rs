@@ -42,8 +42,17 @@ impl<T> Doing<T> for io::Result<T> {
     fn doing(self, what: impl Display) -> Result<T> {
         self.map_err(|error| Failure {
             is_closed_pipe: error.kind() == io::ErrorKind::BrokenPipe,
-            ..Status::System.because(format!("cannot {what}: {error}"))
+            ..Status::System.because(format!("cannot {what}: {}", with_cure(&error)))
         })
+    }
+}
+
+/// An error's text, and the cure where it is the same whatever was being done.
+pub fn with_cure(error: &io::Error) -> String {
+    if cfg!(unix) && error.raw_os_error() == Some(libc::EMFILE) {
+        format!("{error}; raise `ulimit -n`")
+    } else {
+        error.to_string()
     }
 }
 

@@ -39,9 +39,14 @@ impl Source {
         Self { kind: sys::PERF_TYPE_SOFTWARE, config: [number, 0, 0] }
     }
 
+    /// Whether the kernel counts it without a PMU, so that it never waits for a counter.
+    pub fn is_software(self) -> bool {
+        self.kind == sys::PERF_TYPE_SOFTWARE
+    }
+
     /// Whether it is cpu-clock or task-clock, which count nanoseconds.
     pub fn is_timer(self) -> bool {
-        self.kind == sys::PERF_TYPE_SOFTWARE && self.config[0] <= 1
+        self.is_software() && self.config[0] <= 1
     }
 }
 
@@ -66,14 +71,28 @@ pub enum Follow {
     Descendants,
 }
 
+/// What a counter may ask for beyond Linux 4.1. An older kernel refuses a counter that does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Features {
+    /// Reports of generated kernel code, since Linux 5.0.
+    pub kernel_code: bool,
+    /// Build ids in the reports of mappings, since Linux 5.12.
+    pub build_ids: bool,
+    /// Since Linux 5.13. Without it, [`Follow::Threads`] follows child processes too.
+    pub follows_threads_alone: bool,
+    /// [`Reading::lost`], since Linux 6.0.
+    pub lost_counts: bool,
+}
+
 /// The settings of a counter. It is opened stopped.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Settings {
     /// What it counts.
     pub source: Source,
     /// How often it samples; `None` if it only counts.
     pub rate: Option<Rate>,
+    /// How little skid its samples may have, from 0 for any to 3 for none: `precise_ip`.
+    pub precision: u8,
     /// Whether samples hold their callers.
     pub call_chains: bool,
     /// The bytes of the user's stack that samples hold with its registers, in place of its callers.
@@ -94,14 +113,12 @@ pub struct Settings {
     pub reports_exit_counts: bool,
     /// Wake [`wait`] when its ring holds so many bytes; 0 for half of it.
     pub wake_at: u32,
-    /// Ask for nothing newer than Linux 4.1: no build ids, and no loss count at the end.
-    /// [`Follow::Threads`] then follows child processes too.
-    pub for_old_kernel: bool,
+    /// What the kernel can be asked for.
+    pub features: Features,
 }
 
 /// What a counter has counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Reading {
     /// The events.
     pub value: u64,
@@ -182,7 +199,8 @@ impl Counter {
 }
 
 fn attributes(settings: &Settings) -> sys::perf_event_attr {
-    let (Source { kind, config }, is_modern) = (settings.source, !settings.for_old_kernel);
+    let Source { kind, config } = settings.source;
+    let features = settings.features;
     let mut attr = sys::perf_event_attr {
         type_: kind,
         size: size_of::<sys::perf_event_attr>() as u32,
@@ -213,10 +231,11 @@ fn attributes(settings: &Settings) -> sys::perf_event_attr {
         true => sys::PERF_FORMAT_GROUP.into(),
         false => {
             u64::from(sys::PERF_FORMAT_TOTAL_TIME_ENABLED | sys::PERF_FORMAT_TOTAL_TIME_RUNNING)
-                | when(is_modern, sys::PERF_FORMAT_LOST)
+                | when(features.lost_counts, sys::PERF_FORMAT_LOST)
         }
     };
     attr.set_freq(has_frequency.into());
+    attr.set_precise_ip(settings.precision.into());
     attr.set_use_clockid(1);
     attr.set_sample_id_all(1);
     attr.set_watermark(1);
@@ -226,7 +245,8 @@ fn attributes(settings: &Settings) -> sys::perf_event_attr {
     attr.set_exclude_callchain_kernel(settings.exclude_kernel.into());
     attr.set_exclude_hv((settings.exclude_kernel || settings.exclude_user).into());
     attr.set_inherit((settings.follow != Follow::Nothing).into());
-    attr.set_inherit_thread((settings.follow == Follow::Threads && is_modern).into());
+    let threads_alone = settings.follow == Follow::Threads && features.follows_threads_alone;
+    attr.set_inherit_thread(threads_alone.into());
     attr.set_inherit_stat(settings.reports_exit_counts.into());
     attr.set_enable_on_exec(settings.start_at_exec.into());
     if settings.reports_tasks {
@@ -235,8 +255,39 @@ fn attributes(settings: &Settings) -> sys::perf_event_attr {
         attr.set_comm(1);
         attr.set_comm_exec(1);
         attr.set_task(1);
-        attr.set_build_id(is_modern.into());
-        attr.set_ksymbol(is_modern.into());
+        attr.set_build_id(features.build_ids.into());
+        attr.set_ksymbol(features.kernel_code.into());
     }
     attr
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_feature_sets_its_own_attribute_and_no_other() {
+        let asked = |features| {
+            let follow = Follow::Threads;
+            let attr = attributes(&Settings {
+                reports_tasks: true,
+                follow,
+                features,
+                ..Settings::default()
+            });
+            [attr.ksymbol(), attr.build_id(), attr.inherit_thread(), attr.read_format >> 4]
+        };
+        let none = Features::default();
+        assert_eq!(asked(none), [0, 0, 0, 0]);
+        assert_eq!(asked(Features { kernel_code: true, ..none }), [1, 0, 0, 0]);
+        assert_eq!(asked(Features { build_ids: true, ..none }), [0, 1, 0, 0]);
+        assert_eq!(asked(Features { follows_threads_alone: true, ..none }), [0, 0, 1, 0]);
+        assert_eq!(asked(Features { lost_counts: true, ..none }), [0, 0, 0, 1]);
+    }
+
+    #[test]
+    fn a_precise_counter_leaves_guests_in_as_ibs_demands() {
+        let attr = attributes(&Settings { precision: 2, ..Settings::default() });
+        assert_eq!([attr.precise_ip(), attr.exclude_guest(), attr.exclude_hv()], [2, 0, 0]);
+    }
 }

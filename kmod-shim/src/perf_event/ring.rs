@@ -27,7 +27,6 @@ impl Ring {
         let settings = Settings {
             source: Source::NOTHING,
             exclude_kernel: true,
-            for_old_kernel: true,
             wake_at: (size / 4) as u32,
             ..Settings::default()
         };

@@ -206,6 +206,8 @@ pub enum LossCause {
     Discarded = 4,
     /// Records of mappings, forks, exits and names found their own buffer full.
     TaskRecords = 5,
+    /// An event waited for a hardware counter. This counts milliseconds of CPU time, not samples.
+    Multiplexed = 6,
     /// Records were dropped for a reason that this version does not know.
     Other = 255,
 }
@@ -217,6 +219,7 @@ as_number!(LossCause, |cause| cause as u64, |number| match number {
     3 => LossCause::UserStackLate,
     4 => LossCause::Discarded,
     5 => LossCause::TaskRecords,
+    6 => LossCause::Multiplexed,
     _ => LossCause::Other,
 });
 

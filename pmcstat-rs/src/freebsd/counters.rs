@@ -143,6 +143,7 @@ impl HwpmcCounters {
                 total: 0,
                 coverage: 1.0,
                 is_user_only,
+                unit: Default::default(),
             };
             self.counters.push(Counter { pmc, mode, count, last_value: 0 });
         }

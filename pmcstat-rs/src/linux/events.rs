@@ -1,15 +1,18 @@
 //! From an event's name to perf_event's numbers. Model-specific names come from sysfs.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use kmod_shim::perf_event::Source;
 
-use crate::events::{COMMON, Listed, Spec, is_same_name, parse_number};
+use super::host::Host;
+use super::pmus::{Pmu, Scope};
+use crate::backend::Unit;
+use crate::events::{COMMON, Listed, Spec, is_same_name};
 use crate::failure::Result;
 
-const DEVICES: &str = "/sys/bus/event_source/devices";
 const RAW: u32 = 4;
+/// A generic event names its PMU in the bits of `config` from this one on.
+const PMU_SHIFT: u32 = 32;
 const IS_X86: bool = cfg!(any(target_arch = "x86", target_arch = "x86_64"));
 
 /// hwpmc's timers, and the nanoseconds between their ticks on a default FreeBSD.
@@ -17,15 +20,56 @@ const TIMERS: [(&str, u64); 3] =
     [("CLOCK.HARD", 1_000_000), ("CLOCK.STAT", 7_874_016), ("CLOCK.PROF", 123_031)];
 const ONLY_ON_FREEBSD: [&str; 3] = ["PAGE_FAULT.READ", "PAGE_FAULT.WRITE", "LOCK.FAILED"];
 
-pub fn list() -> Vec<Listed> {
+/// An event on one PMU. An event has several parts where a processor has several kinds of core,
+/// or a package several like units, such as memory controllers.
+#[derive(Clone, Debug, Default)]
+pub struct Part {
+    /// Empty where the kernel chooses the PMU.
+    pub pmu: String,
+    pub source: Source,
+    pub scope: Scope,
+    pub unit: Unit,
+    /// Whether the processor's cores count it.
+    pub is_core: bool,
+    /// For a kernel that takes no PMU in a generic event: the event without it.
+    pub plain_source: Option<Source>,
+    /// Whether the kernel finds the PMU only by the CPU that a counter is bound to.
+    pub needs_cpu: bool,
+    pub precision: u8,
+}
+
+impl Part {
+    pub fn software(source: Source) -> Self {
+        Self { source, ..Self::default() }
+    }
+
+    fn on(pmu: &Pmu, source: Source) -> Self {
+        let scope = pmu.scope.clone();
+        Self { pmu: pmu.name.clone(), source, scope, is_core: pmu.is_core, ..Self::default() }
+    }
+}
+
+pub fn list(pmus: &[Pmu]) -> Vec<Listed> {
     let timers = TIMERS.iter().map(|(name, _)| Listed {
         name: (*name).into(),
         description: "cpu-clock, under the name of one of hwpmc's timers".into(),
     });
-    let from_sysfs = in_sysfs(DEVICES.as_ref()).into_iter().map(|(name, file)| Listed {
-        name,
-        description: fs::read_to_string(file).unwrap_or_default().trim().into(),
-    });
+    let mut from_sysfs = Vec::new();
+    let is_hybrid = pmus.iter().filter(|pmu| pmu.is_core).count() > 1;
+    for pmu in pmus {
+        for event in pmu.events() {
+            let description = pmu.terms(&event);
+            if is_hybrid || !pmu.is_core {
+                let name = format!("{}/{event}/", pmu.name);
+                from_sysfs.push(Listed { name, description: description.clone() });
+            }
+            if pmu.is_core {
+                from_sysfs.push(Listed { name: event, description });
+            }
+        }
+    }
+    from_sysfs.sort_by(|a, b| a.name.cmp(&b.name));
+    from_sysfs.dedup_by(|a, b| a.name == b.name);
     COMMON.iter().map(|event| event.listed()).chain(timers).chain(from_sysfs).collect()
 }
 
@@ -34,119 +78,97 @@ pub fn tick(spec: &Spec) -> Option<u64> {
     TIMERS.iter().find(|timer| is_same_name(timer.0, &spec.name)).map(|timer| timer.1)
 }
 
-pub fn source(spec: &Spec) -> Result<Source> {
+/// The parts of the event `NAME` or `PMU/NAME/`. There is at least one.
+pub fn parts(spec: &Spec, host: &Host) -> Result<Vec<Part>> {
+    let unknown = || spec.unknown(&list(&host.pmus));
+    let mut pmus: Vec<_> = host.pmus.iter().collect();
+    let mut event = spec.clone();
+    let named = spec.name.trim_end_matches('/').split_once('/');
+    if let Some((wanted, name)) = named {
+        pmus.retain(|pmu| is_same_name(&pmu.name, wanted) || is_same_name(pmu.family(), wanted));
+        let inner = Spec::parse(name)?;
+        event = Spec { name: inner.name, raw: inner.raw, ..event };
+    }
+    let cores: Vec<_> = pmus.iter().copied().filter(|pmu| pmu.is_core).collect();
+    let built_in = match built_in_source(&event)? {
+        Some(source) if named.is_some() && (cores.is_empty() || source.is_software()) => None,
+        source => source,
+    };
+    if let Some(source) = built_in {
+        if spec.shapes_counting() && !(IS_X86 && source.kind == RAW) {
+            return Err(spec.refuse("edge, inv and cmask are for the hardware events of x86"));
+        }
+        return Ok(if source.is_software() {
+            vec![Part::software(source)]
+        } else if cores.iter().all(|pmu| pmu.scope == Scope::Everywhere) {
+            vec![Part { source, is_core: true, ..Part::default() }]
+        } else {
+            cores.into_iter().map(|pmu| on_kind_of_core(pmu, source)).collect()
+        });
+    }
+    let parts = from_sysfs(&pmus, &event)?;
+    if !parts.is_empty() {
+        Ok(parts)
+    } else if ONLY_ON_FREEBSD.iter().any(|name| is_same_name(name, &spec.name)) {
+        Err(spec.refuse("only FreeBSD has it"))
+    } else {
+        Err(unknown())
+    }
+}
+
+/// The numbers of an event that needs no table of the machine's.
+fn built_in_source(spec: &Spec) -> Result<Option<Source>> {
     let raw = |code| Source { kind: RAW, config: [code | spec.x86_qualifier_bits(), 0, 0] };
-    let source = if let Some(event) = spec.common() {
+    Ok(if let Some(event) = spec.common() {
         let is_amd =
             || fs::read_to_string("/proc/cpuinfo").is_ok_and(|text| text.contains("AuthenticAMD"));
         let (kind, config) = event.linux.ok_or_else(|| spec.refuse("Linux has no such event"))?;
         // The generic events take no qualifiers, so the processor's own code is needed for those.
         let code = (IS_X86 && spec.shapes_counting())
             .then(|| if is_amd() { event.amd } else { event.intel });
-        code.flatten().map_or(Source { kind, config: [config, 0, 0] }, raw)
+        Some(code.flatten().map_or(Source { kind, config: [config, 0, 0] }, raw))
     } else if tick(spec).is_some() {
-        Source::CPU_CLOCK
-    } else if let Some(code) = spec.raw {
-        raw(code)
-    } else if let Some(source) = from_sysfs(DEVICES.as_ref(), spec) {
-        return source;
-    } else if ONLY_ON_FREEBSD.iter().any(|name| is_same_name(name, &spec.name)) {
-        return Err(spec.refuse("only FreeBSD has it"));
+        Some(Source::CPU_CLOCK)
     } else {
-        return Err(spec.unknown(&list()));
-    };
-    match spec.shapes_counting() && !(IS_X86 && source.kind == RAW) {
-        true => Err(spec.refuse("edge, inv and cmask are for the hardware events of x86")),
-        false => Ok(source),
-    }
+        spec.raw.map(raw)
+    })
 }
 
-/// The processor's events by their own names, and those of other PMUs as `PMU/NAME/`.
-fn in_sysfs(devices: &Path) -> Vec<(String, PathBuf)> {
-    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut events = Vec::new();
-    for pmu in entries(devices) {
-        let pmu_name = pmu.file_name().to_string_lossy().into_owned();
-        let is_core = pmu_name == "cpu" || pmu_name.starts_with("armv");
-        for event in entries(&pmu.path().join("events")) {
-            let name = event.file_name().to_string_lossy().into_owned();
-            // Files such as NAME.scale describe an event.
-            if !name.contains('.') {
-                events.push((
-                    if is_core { name } else { format!("{pmu_name}/{name}/") },
-                    event.path(),
-                ));
+/// Without a PMU's type, the kernel would give a raw or generic event to one kind of core only.
+fn on_kind_of_core(pmu: &Pmu, source: Source) -> Part {
+    if source.kind == RAW {
+        return Part::on(pmu, Source { kind: pmu.kind, ..source });
+    }
+    let config = [source.config[0] | u64::from(pmu.kind) << PMU_SHIFT, 0, 0];
+    Part { plain_source: Some(source), ..Part::on(pmu, Source { config, ..source }) }
+}
+
+/// The event on all cores that have it, or else on all units of the first family that has it.
+fn from_sysfs(pmus: &[&Pmu], spec: &Spec) -> Result<Vec<Part>> {
+    let mut found = Vec::new();
+    for &pmu in pmus {
+        let event = pmu.events().into_iter().find(|event| is_same_name(event, &spec.name));
+        found.extend(event.map(|event| (pmu, event)));
+    }
+    if found.iter().any(|(pmu, _)| pmu.is_core) {
+        found.retain(|(pmu, _)| pmu.is_core);
+    } else if let Some(&(first, _)) = found.first() {
+        found.retain(|(pmu, _)| pmu.family() == first.family());
+    }
+    let qualifiers =
+        [("edge", spec.edge.into()), ("inv", spec.invert.into()), ("cmask", spec.counter_mask)];
+    let mut parts = Vec::new();
+    for (pmu, event) in found {
+        let mut terms = pmu.terms(&event);
+        for (term, value) in qualifiers {
+            if value != 0 {
+                terms += &format!(",{term}={value}");
             }
         }
+        let source = pmu
+            .encode(&terms)
+            .map_err(|term| spec.refuse(format!("its PMU does not take {term}")))?;
+        parts.push(Part { unit: pmu.unit(&event), ..Part::on(pmu, source) });
     }
-    events.sort();
-    events
-}
-
-fn from_sysfs(devices: &Path, spec: &Spec) -> Option<Result<Source>> {
-    let events = in_sysfs(devices);
-    let is_named =
-        |name: &str| is_same_name(name.trim_end_matches('/'), spec.name.trim_end_matches('/'));
-    let by_last_part =
-        || events.iter().find(|event| event.0.split('/').nth(1).is_some_and(is_named));
-    let (_, file) = events.iter().find(|event| is_named(&event.0)).or_else(by_last_part)?;
-    let pmu = file.parent()?.parent()?;
-    let mut terms = fs::read_to_string(file).ok()?.trim().to_owned();
-    for (term, value) in
-        [("edge", spec.edge.into()), ("inv", spec.invert.into()), ("cmask", spec.counter_mask)]
-    {
-        if value != 0 {
-            terms += &format!(",{term}={value}");
-        }
-    }
-    let kind = fs::read_to_string(pmu.join("type")).ok()?.trim().parse().ok()?;
-    let mut source = Source { kind, config: [0; 3] };
-    let unset = terms.split(',').find(|term| set_term(&mut source, pmu, term).is_none());
-    Some(unset.map_or(Ok(source), |term| Err(spec.refuse(format!("its PMU does not take {term}")))))
-}
-
-/// Spreads the value of `NAME=VALUE` over the bits that `format/NAME` lists, as in `config:0-7,32-35`.
-fn set_term(source: &mut Source, pmu: &Path, term: &str) -> Option<()> {
-    let (name, value) = term.split_once('=').unwrap_or((term, "1"));
-    let format = fs::read_to_string(pmu.join("format").join(name))
-        .unwrap_or_else(|_| format!("{name}:0-63"));
-    let (word, bits) = format.trim().split_once(':')?;
-    let word = &mut source.config
-        [["config", "config1", "config2"].iter().position(|name| *name == word)?];
-    let value = parse_number(value)?;
-    for (index, bit) in
-        crate::cli::cpu_list(bits)?.into_iter().take_while(|&bit| bit < 64).enumerate()
-    {
-        *word = *word & !(1 << bit) | (value >> index & 1) << bit;
-    }
-    Some(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sysfs_events_are_encoded_by_their_pmu_s_format() {
-        let devices = tempfile::tempdir().unwrap();
-        for (path, text) in [
-            ("cpu/type", "4\n"),
-            ("cpu/format/event", "config:0-7,32-35\n"),
-            ("cpu/format/cmask", "config:24-31\n"),
-            ("cpu/format/ldlat", "config1:0-15\n"),
-            ("cpu/events/mem-loads", "event=0x1cd,ldlat=3\n"),
-            ("cpu/events/mem-loads.scale", "2\n"),
-        ] {
-            let path = devices.path().join(path);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, text).unwrap();
-        }
-        let find = |text| from_sysfs(devices.path(), &Spec::parse(text).unwrap()).unwrap();
-        assert_eq!(
-            find("MEM_LOADS,cmask=2").unwrap(),
-            Source { kind: 4, config: [0x1_0200_00cd, 3, 0] }
-        );
-        assert!(find("mem-loads,edge").unwrap_err().message.contains("does not take edge"));
-        assert_eq!(in_sysfs(devices.path()).len(), 1);
-    }
+    Ok(parts)
 }

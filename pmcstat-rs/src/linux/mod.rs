@@ -3,13 +3,18 @@
 mod code;
 mod counters;
 mod events;
+mod host;
 mod kernel_code;
 mod labels;
 mod open;
+mod plan;
+mod pmus;
 mod procfs;
 mod queues;
 mod stacks;
 mod tasks;
+#[cfg(test)]
+mod tests;
 
 use crate::backend::{Counters, Kernel, Process, Targets};
 use crate::cli::Options;
@@ -20,7 +25,7 @@ pub struct Linux;
 
 impl Kernel for Linux {
     fn events(&self) -> Result<Vec<Listed>> {
-        Ok(events::list())
+        Ok(events::list(&pmus::read(pmus::DEVICES.as_ref())))
     }
 
     fn processes(&self) -> Vec<Process> {

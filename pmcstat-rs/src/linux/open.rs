@@ -1,37 +1,26 @@
-//! Opens one event on each of its CPUs and threads, settling for less where the kernel insists.
+//! Opens a counter for a thread or a CPU, and explains the kernel's refusals.
 
+use std::fs::File;
 use std::io;
 
-use kmod_shim::perf_event::{Counter, Follow, Rate, Settings, Source};
-use pmclog_format::Mode;
+use kmod_shim::perf_event::{Counter, Settings};
 
-use super::{events, procfs};
+use super::procfs;
 use crate::backend::Targets;
-use crate::cli::{Options, Request};
-use crate::failure::{Failure, Result, Status, Warnings};
+use crate::cli::Request;
+use crate::failure::{Doing, Failure, Result, Status};
 
-/// Not a round number, so that sampling does not keep step with the target's own timers.
-const DEFAULT_FREQUENCY: u64 = 3997;
-/// The kernel's timers fire no more often than every so many nanoseconds.
-const SHORTEST_TIMER: u64 = 10_000;
+/// Enough for the log, and for the files that are being read at one time.
+const SPARE_DESCRIPTORS: usize = 16;
 
 /// Where one counter counts.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Site {
     /// A process and one of its threads; `None` for everything on the CPU.
     pub task: Option<(i32, i32)>,
     pub cpu: Option<u32>,
     /// Whether the task is the command, which has yet to exec.
     pub is_held: bool,
-}
-
-/// A request as the kernel will have it.
-#[derive(Clone, Debug)]
-pub struct Plan {
-    pub name: String,
-    /// What was asked for, if this is a stand-in.
-    pub requested: Option<String>,
-    pub settings: Settings,
 }
 
 /// A site for each of `cpus` and each thread of the targets.
@@ -66,94 +55,16 @@ pub fn open_at(
     }
 }
 
-/// Whether this kernel is too old for build ids, loss counts and following threads alone.
-pub fn is_old_kernel() -> bool {
-    let mut settings = Settings::default();
-    (settings.source, settings.exclude_kernel) = (Source::NOTHING, true);
-    Counter::open(&settings, Some(0), None, None)
-        .is_err_and(|error| error.raw_os_error() == Some(libc::EINVAL))
-}
-
-/// Finds the settings with which `request` opens at `site`, or says why there are none.
-pub fn negotiate(
-    request: &Request,
-    options: &Options,
-    site: Site,
-    warnings: &mut Warnings,
-) -> Result<Plan> {
-    let (spec, toggles) = (&request.spec, &request.toggles);
-    let mut settings = Settings::default();
-    settings.source = events::source(spec)?;
-    settings.call_chains = request.mode.is_sampling() && !toggles.no_call_chains;
-    (settings.exclude_user, settings.exclude_kernel) =
-        (spec.kernel && !spec.user, spec.user && !spec.kernel);
-    settings.stack_copy = if settings.call_chains { options.stack_copy() } else { 0 };
-    settings.reports_exit_counts = request.logs_counts() && toggles.logs_exits;
-    settings.for_old_kernel = is_old_kernel();
-    settings.follow = match (request.mode.is_system(), toggles.descendants) {
-        (true, _) => Follow::Nothing,
-        (false, false) => Follow::Threads,
-        (false, true) => Follow::Descendants,
-    };
-    let mut plan = Plan { name: spec.name.clone(), requested: None, settings };
-    let mut notes = Vec::new();
-    loop {
-        let settings = &mut plan.settings;
-        settings.rate = request
-            .mode
-            .is_sampling()
-            .then(|| rate(request, settings.source, options.frequency))
-            .transpose()?;
-        let Err(error) = open_at(settings, site, None) else { break };
-        let is_cycles =
-            spec.common().is_some_and(|event| event.name == "cycles") && !spec.shapes_counting();
-        match error.raw_os_error().unwrap_or(0) {
-            libc::ENOENT | libc::ENODEV | libc::EOPNOTSUPP
-                if is_cycles && !request.is_optional && plan.requested.is_none() =>
-            {
-                settings.source = Source::CPU_CLOCK;
-                plan.requested = Some(std::mem::replace(&mut plan.name, "cpu-clock".into()));
-                notes.push(format!(
-                    "this machine has no counter for {}; using the cpu-clock timer instead",
-                    spec.name
-                ));
-            }
-            libc::EACCES | libc::EPERM if !settings.exclude_kernel && !spec.kernel => {
-                settings.exclude_kernel = true;
-                notes.push(format!("measuring user space only; {}", permission_cure(1)));
-            }
-            _ => return Err(explain(request, site, &error)),
+/// Fails if descriptors are about to run out. Whatever is read from `/proc`, sysfs or a program's
+/// file would then seem not to exist.
+pub fn check_spare_descriptors() -> Result<()> {
+    let spare: io::Result<Vec<_>> = (0..SPARE_DESCRIPTORS).map(|_| File::open("/proc")).collect();
+    match spare {
+        Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
+            Err(error).doing("open a counter for each thread on each CPU")
         }
+        _ => Ok(()),
     }
-    if plan.settings.for_old_kernel && request.mode == Mode::ProcessCounting && !toggles.descendants
-    {
-        notes.push("before Linux 6.0, counts include child processes even without -d".into());
-    }
-    if matches!(plan.settings.rate, Some(Rate::Period(period)) if toggles.period.is_some_and(|n| n < period))
-        && events::tick(spec).is_none()
-    {
-        notes.push(format!("on a timer -n is in nanoseconds, and at least {SHORTEST_TIMER}"));
-    }
-    notes.into_iter().for_each(|note| warnings.add(note));
-    Ok(plan)
-}
-
-fn rate(request: &Request, source: Source, frequency: Option<u64>) -> Result<Rate> {
-    let most = procfs::sysctl("perf_event_max_sample_rate").map_or(u64::MAX, i64::cast_unsigned);
-    Ok(match (request.toggles.period, frequency) {
-        (Some(period), _) if !source.is_timer() => Rate::Period(period),
-        // So short a period cannot mean nanoseconds, and hwpmc's timers count ticks.
-        (Some(period @ ..SHORTEST_TIMER), _) => {
-            Rate::Period(events::tick(&request.spec).map_or(SHORTEST_TIMER, |tick| period * tick))
-        }
-        (Some(period), _) => Rate::Period(period),
-        (None, Some(frequency)) if frequency > most => {
-            return Err(request.spec.refuse(format!(
-                "--freq {frequency} is over the limit of {most}; raise kernel.perf_event_max_sample_rate"
-            )));
-        }
-        (None, frequency) => Rate::Frequency(frequency.unwrap_or(DEFAULT_FREQUENCY.min(most))),
-    })
 }
 
 /// What to do when `kernel.perf_event_paranoid` must be at most `needed`.

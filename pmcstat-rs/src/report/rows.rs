@@ -34,14 +34,18 @@ impl<'a> Rows<'a> {
         let (mut heading, mut row) = ("# ".to_owned(), "  ".to_owned());
         for (count, previous) in counts.iter().zip(&mut self.previous) {
             let request = &self.options.requests[count.request];
-            let title = match request.mode {
+            let mut title = match request.mode {
                 Mode::SystemCounting => format!("s/{:02}/{}", count.cpu.unwrap_or(0), count.name),
                 _ => format!("p/{}", count.name),
             };
+            if !count.unit.name.is_empty() {
+                title += &format!("({})", count.unit.name);
+            }
             let digits = (f64::from(count.bits) / std::f64::consts::LOG2_10) as usize + 1;
             let width = title.len().max(digits);
             let since = std::mem::replace(previous, count.total);
             let value = if request.toggles.cumulative { count.total } else { count.total - since };
+            let value = count.unit.format(value);
             heading += &format!("{title:>width$} ");
             row += &format!("{value:>width$} ");
         }

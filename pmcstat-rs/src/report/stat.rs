@@ -49,9 +49,16 @@ struct Line<'a> {
     ratio: Option<(f64, &'static str)>,
 }
 
+impl Line<'_> {
+    /// Its count, unless the event never got a counter.
+    fn counted(&self) -> Option<&Count> {
+        self.count.filter(|count| count.coverage > 0.0)
+    }
+}
+
 fn lines<'a>(options: &'a Options, counts: &'a [Count], cpu_seconds: f64) -> Vec<Line<'a>> {
-    let total =
-        |name| counts.iter().find(|count| count.name == name).map(|count| count.total as f64);
+    let amount = |count: &Count| (count.coverage > 0.0).then(|| count.unit.amount(count.total));
+    let total = |name| counts.iter().find(|count| count.name == name).and_then(amount);
     let line = |(index, request): (usize, &'a Request)| {
         let count = counts.iter().find(|count| count.request == index);
         let name = count.map_or(&request.spec.name, |count| &count.name);
@@ -61,7 +68,7 @@ fn lines<'a>(options: &'a Options, counts: &'a [Count], cpu_seconds: f64) -> Vec
                     Per::CpuSecond => cpu_seconds,
                     Per::Event(other) => total(other)?,
                 };
-                Some((count?.total as f64 / divisor * factor, unit)).filter(|_| divisor > 0.0)
+                Some((amount(count?)? / divisor * factor, unit)).filter(|_| divisor > 0.0)
             });
         Line { name, count, ratio }
     };
@@ -91,15 +98,25 @@ fn as_text(lines: &[Line<'_>], real: Duration, usage: Option<Usage>) -> String {
         notes => format!("{value:>16}  {name:20}#  {notes}\n"),
     };
     let mut text = String::new();
-    for Line { name, count, ratio } in lines {
-        let mut notes = Vec::from_iter(ratio.map(|(ratio, unit)| format!("{ratio:.3}{unit}")));
-        let partly = count.filter(|count| count.coverage < 1.0);
-        notes.extend(
-            partly.map(|count| format!("scaled from {:.1}% of the time", 100.0 * count.coverage)),
-        );
-        notes.extend(count.filter(|count| count.is_user_only).map(|_| "user space only".into()));
-        text +=
-            &row(count.map_or("no counter".into(), |count| count.total.to_string()), name, notes);
+    for line in lines {
+        let Some(count) = line.counted() else {
+            text += &match line.count {
+                Some(_) => row("not counted".into(), line.name, vec!["no counter was free".into()]),
+                None => row("no counter".into(), line.name, Vec::new()),
+            };
+            continue;
+        };
+        let mut notes = Vec::from_iter(line.ratio.map(|(ratio, unit)| format!("{ratio:.3}{unit}")));
+        if !count.unit.name.is_empty() {
+            notes.push(count.unit.name.clone());
+        }
+        if count.coverage < 1.0 {
+            notes.push(format!("scaled from {:.1}% of the time", 100.0 * count.coverage));
+        }
+        if count.is_user_only {
+            notes.push("user space only".into());
+        }
+        text += &row(count.unit.format(count.total), line.name, notes);
     }
     let mut times = vec![("real", real, None)];
     if let Some(usage) = usage {
@@ -119,11 +136,17 @@ fn as_text(lines: &[Line<'_>], real: Duration, usage: Option<Usage>) -> String {
 }
 
 fn as_json(lines: &[Line<'_>], real: Duration, usage: Option<Usage>) -> Value {
-    let event = |Line { name, count, ratio }: &Line<'_>| {
+    let amount = |Count { total, unit, .. }: &Count| match unit.whole(*total) {
+        Some(whole) => json!(whole),
+        None => json!(unit.amount(*total)),
+    };
+    let event = |line: &Line<'_>| {
+        let Line { name, count, ratio } = line;
         json!({
             "name": name,
-            "count": count.map(|count| count.total),
-            "scaled": count.is_some_and(|count| count.coverage < 1.0),
+            "count": line.counted().map(amount),
+            "count_unit": count.map(|count| &count.unit.name).filter(|name| !name.is_empty()),
+            "scaled": line.counted().is_some_and(|count| count.coverage < 1.0),
             "coverage": count.map(|count| count.coverage),
             "user_only": count.is_some_and(|count| count.is_user_only),
             "ratio": ratio.map(|ratio| ratio.0),
@@ -144,16 +167,37 @@ fn as_json(lines: &[Line<'_>], real: Duration, usage: Option<Usage>) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::backend::Unit;
+
+    fn count(request: usize, total: u64, coverage: f64) -> Count {
+        let name = USUAL[request].0.into();
+        let unit = Unit::default();
+        Count { request, name, cpu: None, bits: 64, total, coverage, is_user_only: false, unit }
+    }
+
+    #[test]
+    fn a_counter_that_never_ran_has_no_count_and_a_unit_is_applied() {
+        let mut options = Options::default();
+        add_requests(&mut options).unwrap();
+        let unit = Unit { scale: 0.25, name: "MiB".into() };
+        let counts = [Count { unit, ..count(0, 10, 1.0) }, count(1, 2000, 1.0), count(2, 0, 0.0)];
+        let lines = lines(&options, &counts, 0.0);
+        let text = as_text(&lines, Duration::from_secs(1), None);
+        assert!(text.contains("2.500000  page-faults         #  MiB\n"), "{text}");
+        assert!(
+            text.contains("not counted  instructions        #  no counter was free\n"),
+            "{text}"
+        );
+        let events = &as_json(&lines, Duration::ZERO, None)["events"];
+        assert_eq!([&events[0]["count"], &events[0]["count_unit"]], [&json!(2.5), &json!("MiB")]);
+        assert!(events[2]["count"].is_null() && events[2]["ratio"].is_null(), "{events}");
+    }
 
     #[test]
     fn ratios_are_derived_and_multiplexing_is_marked() {
         let mut options = Options::default();
         add_requests(&mut options).unwrap();
-        let counts =
-            [(1, 2000, 1.0), (2, 3000, 0.5), (4, 7, 1.0)].map(|(request, total, coverage)| {
-                let name = USUAL[request].0.into();
-                Count { request, name, cpu: None, bits: 64, total, coverage, is_user_only: false }
-            });
+        let counts = [count(1, 2000, 1.0), count(2, 3000, 0.5), count(4, 7, 1.0)];
         let lines = lines(&options, &counts, 1e-6);
         let text = as_text(&lines, Duration::from_secs(1), None);
         assert!(text.contains("2000  cycles              #  2.000 GHz\n"), "{text}");

@@ -1,6 +1,6 @@
 //! `-p`, `-s` and `--stat`.
 
-use crate::{records, scratch, with_programs};
+use crate::{AS_NOBODY, records, scratch, view, with_programs};
 
 /// The numbers in each row of counts.
 fn rows(text: &str) -> Vec<Vec<u64>> {
@@ -63,4 +63,41 @@ fn stat_gives_a_table_or_json() {
     let counted = report["events"][0]["count"].as_f64().unwrap() / 1e9;
     assert!((0.7..1.5).contains(&(counted / seconds)) && report["exit_code"] == 3, "{report}");
     scratch.run("pmcstat-rs --stat ./split 1").warns("page-faults").warns("K/sec").warns("% cpu");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_timer_s_count_takes_no_mode_and_claims_none() {
+    let scratch = scratch();
+    let refused = scratch.run("pmcstat-rs -p cpu-clock,usr true");
+    assert!(refused.status == Some(71) && refused.err.contains("kernel alike"), "{}", refused.err);
+    let line = format!(
+        "cp $(which pmcstat-rs) .; chmod 755 .; {AS_NOBODY} ./pmcstat-rs --stat --json -p task-clock true 2>&1 | sed -n '/^{{/,$p'"
+    );
+    assert_eq!(scratch.run(&line).json()["events"][0]["user_only"], false);
+}
+
+#[test]
+#[ignore = "needs root, two CPUs and the msr PMU of x86"]
+fn moving_between_cpus_is_not_taken_for_multiplexing() {
+    let scratch = with_programs("split");
+    let both = "sh -c 'taskset -c 0 ./split 100; taskset -c 1 ./split 100'";
+    let outcome = scratch.run(&format!("pmcstat-rs -d -E -W -p msr/tsc/ -O log {both}"));
+    assert!(outcome.status == Some(0) && !outcome.err.contains("WARNING"), "{}", outcome.err);
+    assert_eq!(view(&scratch, "info")["losses"], serde_json::json!({}));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn any_lack_of_descriptors_names_the_limit() {
+    let scratch = scratch();
+    for arguments in ["--stat -o report", "--labels -P cpu-clock -W -p task-clock -O log"] {
+        let run = |limit| scratch.run(&format!("ulimit -n {limit}; pmcstat-rs {arguments} true"));
+        let mut refusals =
+            (8..).map(run).take_while(|outcome| outcome.status != Some(0)).peekable();
+        assert!(refusals.peek().is_some());
+        for outcome in refusals {
+            assert!(outcome.err.contains("raise `ulimit -n`"), "{}", outcome.err);
+        }
+    }
 }

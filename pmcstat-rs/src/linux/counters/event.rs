@@ -3,14 +3,19 @@
 use std::io;
 
 use kmod_shim::perf_event::{Counter, Follow, Rate, Sample, Settings, Source};
-use pmclog_format::extension::{EventInfo, Extension, SampleWord};
+use pmclog_format::extension::{EventInfo, Extension, LossCause, SampleWord};
 use pmclog_format::{Allocate, Attach, Body, CallChain, EventCode, Mode, PmcId, Record, Version};
 
-use super::counting::{ExitCounts, Scaled, SwitchCounts};
+use super::clocks::{Clock, Clocks, Times};
+use super::counting::{ExitCounts, SwitchCounts};
+use super::multiplexing;
+use super::totals::Totals;
 use crate::backend::{Count, Targets, chosen_cpus};
 use crate::cli::{Options, Request};
 use crate::failure::{Result, Status, Warnings};
-use crate::linux::open::{self, Plan, Site};
+use crate::linux::host::Host;
+use crate::linux::open::{self, Site};
+use crate::linux::plan::{self, Plan};
 use crate::linux::procfs;
 use crate::linux::queues::{Lane, Queues};
 use crate::linux::tasks::Tasks;
@@ -29,7 +34,6 @@ pub fn max_depth() -> usize {
 struct Opened {
     site: Site,
     counter: Counter,
-    total: Scaled,
 }
 
 pub struct Event {
@@ -37,8 +41,10 @@ pub struct Event {
     request: Request,
     plan: Plan,
     counters: Vec<Opened>,
+    totals: Totals,
     /// For `-W`: at each site a counter that samples at context switches, and the one it reads.
     switch_groups: Vec<(Site, Counter, Counter)>,
+    switch_totals: Totals,
     switches: SwitchCounts,
     exits: ExitCounts,
     pids: Vec<i32>,
@@ -47,13 +53,15 @@ pub struct Event {
 }
 
 impl Event {
+    /// `None` if the event is optional and the machine lacks it.
     pub fn open(
         index: usize,
         options: &Options,
         targets: &Targets,
-        cpus: &[u32],
+        host: &Host,
         warnings: &mut Warnings,
-    ) -> Result<Self> {
+    ) -> Result<Option<Self>> {
+        let cpus = &host.cpus;
         let request = &options.requests[index];
         let sites = if request.mode.is_system() {
             let site = |cpu| Site { task: None, cpu: Some(cpu), is_held: false };
@@ -65,52 +73,81 @@ impl Event {
             open::task_sites(targets.running(request), targets, &cpus)
         };
         let gone = || Status::Data.because("the target processes have exited");
-        let plan = open::negotiate(request, options, *sites.first().ok_or_else(gone)?, warnings)?;
+        if sites.is_empty() {
+            return Err(gone());
+        }
+        let Some(plan) = plan::negotiate(request, options, host, &sites, warnings)? else {
+            return Ok(None);
+        };
         let mut event = Self {
             index,
             request: request.clone(),
             plan,
             counters: Vec::new(),
+            totals: Totals::default(),
             switch_groups: Vec::new(),
+            switch_totals: Totals::default(),
             switches: SwitchCounts::default(),
             exits: ExitCounts::default(),
             pids: targets.command.into_iter().chain(targets.running(request)).collect(),
             max_depth: max_depth(),
             frames: Vec::new(),
         };
-        for site in sites {
-            let counter = open::open_at(&event.plan.settings, site, None)
-                .map_err(|e| open::explain(request, site, &e))?;
-            event.counters.extend(counter.map(|counter| Opened {
-                site,
-                counter,
-                total: Scaled::default(),
-            }));
-            if request.logs_counts() && request.toggles.logs_switches {
-                event.open_switch_group(site).map_err(|error| match error.kind() {
-                    io::ErrorKind::PermissionDenied => request
-                        .spec
-                        .refuse(format!("-W watches the kernel; {}", open::permission_cure(1))),
-                    _ => request.spec.refuse(format!("-W needs Linux 6.12 or later ({error})")),
-                })?;
+        for part in 0..event.plan.parts.len() {
+            for site in plan::sites_of(&event.plan.parts[part], &sites) {
+                event.open_counter(part, site)?;
             }
         }
-        if event.counters.is_empty() { Err(gone()) } else { Ok(event) }
+        if event.counters.is_empty() { Err(gone()) } else { Ok(Some(event)) }
     }
 
-    fn open_switch_group(&mut self, site: Site) -> io::Result<()> {
-        let mut member = self.plan.settings.clone();
-        member.reports_exit_counts = false;
-        let mut leader = Settings::default();
-        (leader.source, leader.rate) = (Source::CONTEXT_SWITCHES, Some(Rate::Period(1)));
-        (leader.samples_member, leader.follow) = (true, member.follow);
+    fn open_counter(&mut self, part: usize, site: Site) -> Result<()> {
+        let settings = self.plan.settings_of(&self.plan.parts[part]);
+        let counter = open::open_at(&settings, site, None)
+            .map_err(|error| open::explain(&self.request, site, &error))?;
+        let Some(counter) = counter else { return Ok(()) };
+        self.counters.push(Opened { site, counter });
+        self.totals.add(&self.plan, part, site);
+        if !(self.request.logs_counts() && self.request.toggles.logs_switches) {
+            return Ok(());
+        }
+        self.open_switch_group(part, site, settings).map_err(|error| {
+            let spec = &self.request.spec;
+            match error.raw_os_error() {
+                Some(libc::EACCES | libc::EPERM) => {
+                    spec.refuse(format!("-W watches the kernel; {}", open::permission_cure(1)))
+                }
+                Some(libc::EINVAL) => {
+                    spec.refuse(format!("-W needs Linux 6.12 or later ({error})"))
+                }
+                _ => open::explain(&self.request, site, &error),
+            }
+        })
+    }
+
+    fn open_switch_group(&mut self, part: usize, site: Site, settings: Settings) -> io::Result<()> {
+        let member = Settings { reports_exit_counts: false, ..settings };
+        let leader = Settings {
+            source: Source::CONTEXT_SWITCHES,
+            rate: Some(Rate::Period(1)),
+            samples_member: true,
+            follow: member.follow,
+            features: member.features,
+            ..Settings::default()
+        };
         if let Some(leader) = open::open_at(&leader, site, None)?
             && let Some(member) =
                 open::open_at(&member, Site { is_held: false, ..site }, Some(&leader))?
         {
             self.switch_groups.push((site, leader, member));
+            self.switch_totals.add(&self.plan, part, site);
         }
         Ok(())
+    }
+
+    /// Those that tell how long its counters should have run.
+    pub fn clocks(&self) -> impl Iterator<Item = Clock> {
+        self.totals.clocks()
     }
 
     pub fn request(&self) -> &Request {
@@ -171,7 +208,7 @@ impl Event {
     }
 
     pub fn log_allocation(&self, time: u64, journal: &mut Journal) {
-        let Plan { name, requested, settings } = &self.plan;
+        let Plan { name, requested, settings, .. } = &self.plan;
         let (rate, frequency) = match settings.rate {
             Some(Rate::Period(period)) => (period, 0),
             Some(Rate::Frequency(hz)) if settings.source.is_timer() => (1_000_000_000 / hz, hz),
@@ -181,6 +218,7 @@ impl Event {
         let code = EventCode(FIRST_SOFT_EVENT + self.index as u32);
         let mut pmcs: Vec<_> =
             self.counters.iter().map(|opened| self.pmc(opened.site.cpu)).collect();
+        pmcs.sort_by_key(|pmc| pmc.0);
         pmcs.dedup();
         for pmc in pmcs {
             let short_name = &name.as_bytes()[..name.len().min(55)];
@@ -188,7 +226,7 @@ impl Event {
             journal.record(time, Body::Allocate(allocation));
             let mut info = EventInfo::default();
             (info.pmc, info.name, info.requested) = (pmc, name.clone(), requested.clone());
-            (info.frequency, info.user_only) = (frequency, settings.exclude_kernel);
+            (info.frequency, info.user_only) = (frequency, self.plan.is_user_only());
             journal.extension(time, &Extension::Event(info));
         }
         for &pid in self.pids.iter().filter(|_| !self.request.mode.is_system()) {
@@ -209,7 +247,7 @@ impl Event {
         let labels =
             tasks.labels.as_mut().map_or(Vec::new(), |labels| labels.take(cpu, Some(sample)));
         let (settings, pmc) = (&self.plan.settings, self.pmc(Some(cpu)));
-        if settings.for_old_kernel
+        if !settings.features.follows_threads_alone
             && settings.follow == Follow::Threads
             && !self.pids.contains(&sample.pid)
         {
@@ -265,41 +303,61 @@ impl Event {
 
     /// Logs the totals of the processes that exited before `until`, by when all of their counts
     /// are in. A target's own is what remains of the sum, and so must wait for the end.
-    pub fn log_exits(&mut self, until: u64, journal: &mut Journal) {
+    pub fn log_exits(
+        &mut self,
+        until: u64,
+        clocks: &Clocks,
+        journal: &mut Journal,
+    ) -> io::Result<()> {
+        if !self.exits.has_due(until, &self.pids) {
+            return Ok(());
+        }
+        self.read(&clocks.read()?)?;
         let pmc = self.pmc(None);
-        let sum = || {
-            self.counters
-                .iter()
-                .filter_map(|opened| opened.counter.read().ok())
-                .map(|r| r.value)
-                .sum()
-        };
-        for (pid, time, value) in self.exits.take(until, &self.pids, sum) {
+        for (pid, time, value) in self.exits.take(until, &self.pids, &self.totals.whole()) {
             journal.record(time, Body::ProcessExit(pmclog_format::Count::new(pmc, pid, 0, value)));
         }
+        Ok(())
     }
 
-    pub fn counts(&mut self) -> io::Result<Vec<Count>> {
-        let mut counts: Vec<(Option<u32>, Scaled)> = Vec::new();
-        for opened in self.counters.iter_mut().filter(|_| !self.request.mode.is_sampling()) {
-            // A thread's counter on one CPU is idle while it runs on another, which is no multiplexing.
-            let may_scale = opened.site.task.is_none() || opened.site.cpu.is_none();
-            opened.total.update(opened.counter.read()?, may_scale);
-            let cpu = opened.site.cpu.filter(|_| self.request.mode.is_system());
-            match counts.last_mut() {
-                Some((last, sum)) if *last == cpu => sum.add(&opened.total),
-                _ => counts.push((cpu, opened.total.clone())),
-            }
+    fn read(&mut self, times: &Times) -> io::Result<()> {
+        let readings = self.counters.iter().map(|opened| opened.counter.read());
+        self.totals.update(&readings.collect::<io::Result<Vec<_>>>()?, times);
+        Ok(())
+    }
+
+    /// At the end: logs the time for which the log lacks records because the event had no hardware
+    /// counter, and returns what the user should know of it.
+    pub fn log_multiplexing(
+        &mut self,
+        time: u64,
+        times: &Times,
+        journal: &mut Journal,
+    ) -> io::Result<Option<String>> {
+        self.read(times)?;
+        let members = self.switch_groups.iter().map(|(_, _, member)| member.read());
+        self.switch_totals.update(&members.collect::<io::Result<Vec<_>>>()?, times);
+        let (missed, warning) =
+            multiplexing::report(&self.plan, &self.totals.whole(), &self.switch_totals.whole());
+        journal.loss(time, LossCause::Multiplexed, missed, None);
+        Ok(warning)
+    }
+
+    pub fn counts(&mut self, times: &Times) -> io::Result<Vec<Count>> {
+        if self.request.mode.is_sampling() {
+            return Ok(Vec::new());
         }
-        let count = |(cpu, sum): (Option<u32>, Scaled)| Count {
+        self.read(times)?;
+        let counts = self.totals.by_cpu().into_iter().map(|(cpu, sum)| Count {
             request: self.index,
             name: self.plan.name.clone(),
             cpu,
             bits: 64,
             total: sum.total(),
             coverage: sum.coverage(),
-            is_user_only: self.plan.settings.exclude_kernel,
-        };
-        Ok(counts.into_iter().map(count).collect())
+            is_user_only: self.plan.is_user_only(),
+            unit: self.plan.parts[0].unit.clone(),
+        });
+        Ok(counts.collect())
     }
 }

@@ -1,17 +1,24 @@
 //! The open counters of a run, and the log records that their own turn into.
 
+mod clocks;
 mod counting;
 mod event;
+mod multiplexing;
+#[cfg(test)]
+mod tests;
+mod totals;
 
 use std::time::{Duration, SystemTime};
 
+use clocks::Clocks;
 use event::Event;
 use foldhash::HashMap;
 use kmod_shim::os::{monotonic_nanoseconds, page_size};
-use kmod_shim::perf_event::{Counter, Follow, Record, Settings, Source};
+use kmod_shim::perf_event::{Counter, Features, Follow, Record, Settings, Source};
 use pmclog_format::extension::{Capture, LossCause};
 use pmclog_format::{Body, CpuType, Format, Initialize, Version};
 
+use super::host::Host;
 use super::kernel_code::KernelCode;
 use super::labels::LabelReader;
 use super::open::{self, Site};
@@ -32,6 +39,9 @@ pub struct PerfCounters {
     format: Format,
     cpus: Vec<u32>,
     events: Vec<Event>,
+    clocks: Clocks,
+    /// Warnings of events that waited for a hardware counter; `None` if `--stat` shows that.
+    multiplexed: Option<Vec<String>>,
     /// The position in `events` of each counter that writes records, by its id.
     event_of: HashMap<u64, usize>,
     /// The counters that only report mappings, names, forks and exits.
@@ -48,21 +58,26 @@ pub struct PerfCounters {
 impl PerfCounters {
     pub fn open(options: &Options, targets: &Targets, warnings: &mut Warnings) -> Result<Self> {
         let format = native_format(Version::MAJOR_10)?;
-        let cpus = procfs::online_cpus();
+        open::check_spare_descriptors()?;
+        let host = Host::this_machine();
         // Its symbols are read while the kernel makes the first counter wait.
         let samples = options.requests.iter().any(|request| request.mode.is_sampling());
         let kernel = samples.then(|| KernelCode::new(!options.no_symbols));
         let mut events = Vec::new();
-        for (index, request) in options.requests.iter().enumerate() {
-            match Event::open(index, options, targets, &cpus, warnings) {
-                Err(_) if request.is_optional => {}
-                outcome => events.push(outcome?),
-            }
+        for index in 0..options.requests.len() {
+            events.extend(Event::open(index, options, targets, &host, warnings)?);
+            open::check_spare_descriptors()?;
+        }
+        let mut clocks = Clocks::default();
+        for clock in events.iter().flat_map(Event::clocks) {
+            clocks.add(clock, host.features).doing("time the targets")?;
         }
         let mut counters = Self {
             format,
-            cpus,
+            cpus: host.cpus,
             events,
+            clocks,
+            multiplexed: (!options.stat).then(Vec::new),
             event_of: HashMap::default(),
             reporters: Vec::new(),
             running: Some(Vec::new()),
@@ -74,7 +89,9 @@ impl PerfCounters {
         if options.logs() {
             counters.queues =
                 Queues::new(&counters.cpus, options.buffer_size, options.unwinds, warnings)?;
-            counters.open_reporters(targets).doing("follow the targets' mappings")?;
+            counters
+                .open_reporters(targets, host.features)
+                .doing("follow the targets' mappings")?;
             for (index, event) in counters.events.iter().enumerate() {
                 let ids =
                     event.connect(&counters.queues).doing("connect a counter to its buffer")?;
@@ -88,6 +105,7 @@ impl PerfCounters {
             counters.kernel = kernel.filter(|_| sees_kernel);
             counters.kernel.iter().for_each(|kernel| kernel.warn_if_hidden(warnings));
         }
+        open::check_spare_descriptors()?;
         Ok(counters)
     }
 
@@ -110,11 +128,14 @@ impl PerfCounters {
         Ok(())
     }
 
-    fn open_reporters(&mut self, targets: &Targets) -> std::io::Result<()> {
-        let mut settings = Settings::default();
-        (settings.source, settings.exclude_kernel, settings.reports_tasks) =
-            (Source::NOTHING, true, true);
-        settings.for_old_kernel = open::is_old_kernel();
+    fn open_reporters(&mut self, targets: &Targets, features: Features) -> std::io::Result<()> {
+        let mut settings = Settings {
+            source: Source::NOTHING,
+            exclude_kernel: true,
+            reports_tasks: true,
+            features,
+            ..Settings::default()
+        };
         let cpus: Vec<_> = self.cpus.iter().copied().map(Some).collect();
         let logging = self.events.iter().map(Event::request).filter(|request| request.logs());
         let sites = if logging.clone().any(|request| request.mode.is_system()) {
@@ -162,6 +183,24 @@ impl PerfCounters {
         }
         journal.capture(time, capture);
         self.events.iter().for_each(|event| event.log_allocation(time, journal));
+    }
+
+    fn log_exits(&mut self, until: u64, journal: &mut Journal) -> Result<()> {
+        for event in &mut self.events {
+            event.log_exits(until, &self.clocks, journal).doing("read a counter")?;
+        }
+        Ok(())
+    }
+
+    fn log_multiplexing(&mut self, journal: &mut Journal) -> std::io::Result<()> {
+        let times = self.clocks.read()?;
+        for event in &mut self.events {
+            let warning = event.log_multiplexing(monotonic_nanoseconds(), &times, journal)?;
+            if let Some(warnings) = &mut self.multiplexed {
+                warnings.extend(warning);
+            }
+        }
+        Ok(())
     }
 
     fn take_records(&mut self, until: u64, journal: &mut Journal) {
@@ -223,7 +262,8 @@ impl Counters for PerfCounters {
             self.kernel.iter_mut().for_each(|kernel| kernel.log_start(time, journal));
             self.tasks.log_running(time, self.running.as_deref(), journal);
         }
-        self.events.iter().try_for_each(Event::start).doing("start a counter")
+        self.events.iter().try_for_each(Event::start).doing("start a counter")?;
+        self.clocks.start().doing("start a counter")
     }
 
     fn collect(&mut self, timeout: Duration, journal: &mut Journal) -> Result<()> {
@@ -231,18 +271,20 @@ impl Counters for PerfCounters {
         let now = monotonic_nanoseconds();
         self.kernel.iter_mut().for_each(|kernel| kernel.log_changes(now, journal));
         self.take_records(now - IN_FLIGHT, journal);
-        self.events.iter_mut().for_each(|event| event.log_exits(now - 50 * IN_FLIGHT, journal));
-        Ok(())
+        self.log_exits(now - 50 * IN_FLIGHT, journal)
     }
 
     fn counts(&mut self) -> Result<Vec<Count>> {
-        let counts = self.events.iter_mut().map(Event::counts).collect::<std::io::Result<Vec<_>>>();
+        let times = self.clocks.read().doing("read a counter")?;
+        let counts = self.events.iter_mut().map(|event| event.counts(&times));
+        let counts = counts.collect::<std::io::Result<Vec<_>>>();
         Ok(counts.doing("read a counter")?.concat())
     }
 
     fn warnings(&self) -> Vec<String> {
         let unfound = self.tasks.labels.iter().flat_map(LabelReader::unfound);
-        unfound.map(|symbol| format!("--tls: no program or library had a thread-local variable {symbol}; it must be in a symbol table")).collect()
+        let unfound = unfound.map(|symbol| format!("--tls: no program or library had a thread-local variable {symbol}; it must be in a symbol table"));
+        unfound.chain(self.multiplexed.iter().flatten().cloned()).collect()
     }
 
     fn is_running(&self, pid: i32) -> bool {
@@ -250,13 +292,15 @@ impl Counters for PerfCounters {
     }
 
     fn stop(&mut self, journal: &mut Journal) -> Result<()> {
+        self.clocks.stop().doing("stop a counter")?;
         self.events.iter().try_for_each(Event::stop).doing("stop a counter")?;
         self.reporters
             .iter()
             .try_for_each(|(_, counter)| counter.stop())
             .doing("stop a counter")?;
         self.take_records(u64::MAX, journal);
-        self.events.iter_mut().for_each(|event| event.log_exits(u64::MAX, journal));
+        self.log_exits(u64::MAX, journal)?;
+        self.log_multiplexing(journal).doing("read a counter")?;
         // The kernel reports a loss only with the next record that fits, and there is none now.
         let of_reporters = self.reporters.iter().filter_map(|(_, counter)| counter.read().ok());
         let of_tasks: u64 = of_reporters.map(|reading| reading.lost).sum();

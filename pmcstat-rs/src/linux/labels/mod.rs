@@ -19,7 +19,7 @@ use program::{Maps, Recipe, TaskOffsets, step, way};
 use super::code::Mapped;
 use super::queues::{Lane, Queues};
 use super::tasks::Follower;
-use super::{open, procfs};
+use super::{host, procfs};
 use crate::cli::{MAX_VARIABLE_SIZE, Options};
 use crate::log::Labels;
 
@@ -128,9 +128,12 @@ impl LabelReader {
         let program = Program::load(program::assemble(&formats, &maps, &offsets, namespace))
             .map_err(explain)?;
 
-        let mut settings = Settings::default();
-        (settings.source, settings.rate, settings.for_old_kernel) =
-            (Source::PROGRAM_OUTPUT, Some(Rate::Period(1)), open::is_old_kernel());
+        let settings = Settings {
+            source: Source::PROGRAM_OUTPUT,
+            rate: Some(Rate::Period(1)),
+            features: host::features(),
+            ..Settings::default()
+        };
         let output = |&cpu: &u32| {
             let counter = Counter::open(&settings, None, Some(cpu), None)?;
             queues.connect(&counter, Some(cpu), Lane::Samples)?;
