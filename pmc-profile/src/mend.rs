@@ -230,11 +230,12 @@ fn find_cut(
         0 => STOCK_LIMITS.into_iter().any(reaches),
         limit => reaches(limit),
     };
-    if is_at_limit && !has_junk && !(conventions.is_unwound && marked == Marked::Nothing) {
+    if is_at_limit && !has_junk && !conventions.is_unwound {
         return Some(Cut::Depth);
     }
     match marked {
         Marked::CopyEnded => Some(Cut::Copy),
+        Marked::Cut if place.is_kernel && conventions.is_unwound => Some(Cut::Depth),
         Marked::Cut if last.is_generated => Some(Cut::Generated),
         Marked::Cut if conventions.is_unwound || !has_junk => Some(Cut::Other),
         _ if conventions.is_unwound || place.is_kernel && !has_junk => None,

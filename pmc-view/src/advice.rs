@@ -10,6 +10,7 @@ use crate::text::{base_name, counted, lossy, percent};
 const MUCH_UNNAMED: u64 = 5;
 /// The same for samples whose stack is cut for one cause.
 const MUCH_CUT: u64 = 5;
+const MAX_STACK_COPY: u32 = 63 << 10;
 
 /// Where an image's names come from, or why it has none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,6 +101,7 @@ pub(crate) fn loss_key(cause: LossCause) -> &'static str {
         LossCause::UserStackLate => "user_stack_late",
         LossCause::Discarded => "discarded",
         LossCause::TaskRecords => "task_records",
+        LossCause::Multiplexed => "multiplexed_ms",
         _ => "other",
     }
 }
@@ -129,6 +131,9 @@ pub fn losses(facts: &Facts) -> Vec<String> {
             LossCause::TaskRecords => format!(
                 "{records} of mappings and forks lost, so some processes may have wrong names or none; raise --buffer-size"
             ),
+            LossCause::Multiplexed => format!(
+                "events had no hardware counter for {count} ms of CPU time in all, and the log lacks that time; record fewer events at once"
+            ),
             LossCause::Throttled => {
                 format!("the kernel paused sampling {}; sample less often", counted(count, "time"))
             }
@@ -145,12 +150,14 @@ pub fn losses(facts: &Facts) -> Vec<String> {
 pub(crate) fn about_cut(cause: Cut, recording: &Recording) -> String {
     let facts = recording.facts();
     let is_linux = facts.capture.as_ref().is_some_and(|capture| capture.system == "Linux");
-    let is_unwound = facts.capture.as_ref().is_some_and(|capture| capture.is_unwound);
+    let stack_copy = facts.capture.as_ref().map_or(0, |capture| capture.stack_copy);
     let reason = match cause {
-        Cut::Depth if is_unwound => "at the 512 frames that a log can hold",
         Cut::Depth if is_linux => "at the kernel's limit; raise kernel.perf_event_max_stack",
         Cut::Depth => "at the kernel's limit; raise kern.hwpmc.callchaindepth",
-        Cut::Copy => "where the copy of the stack ended; record as root, or raise --stack-size",
+        Cut::Copy if stack_copy < MAX_STACK_COPY => {
+            "where the copy of the stack ended; raise --stack-size, to at most 63k"
+        }
+        Cut::Copy => "where the largest copy of a stack ends; build with -fno-omit-frame-pointer",
         Cut::FramePointer if is_linux => {
             "in code without frame pointers; record with pmcstat-rs and without --unwind fp, \
              or build with -fno-omit-frame-pointer"

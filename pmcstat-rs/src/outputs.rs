@@ -88,7 +88,7 @@ pub fn plan(options: &Options) -> Result<Plan> {
     Ok(plan)
 }
 
-fn find_program(name: &OsStr) -> Option<PathBuf> {
+pub fn find_program(name: &OsStr) -> Option<PathBuf> {
     if name.as_encoded_bytes().contains(&b'/') {
         return Some(name.into());
     }

@@ -57,6 +57,8 @@ facts! {
         all_mappings: bool,
         /// Whether user stacks were unwound by their files' tables, and not by frame pointers.
         is_unwound: bool,
+        /// The bytes of each stack that were copied for that; 0 if unknown.
+        stack_copy: u32,
     }
 
     /// Names the event of a counter. It follows the counter's PMCALLOCATE.
@@ -281,6 +283,8 @@ pub enum LossCause {
     Discarded = 4,
     /// Records of mappings, forks, exits and names found their own buffer full.
     TaskRecords = 5,
+    /// An event waited for a hardware counter. This counts milliseconds of CPU time, not samples.
+    Multiplexed = 6,
     /// Records were dropped for a reason that this version does not know.
     Other = 255,
 }
@@ -292,6 +296,7 @@ as_number!(LossCause, |cause| cause as u64, |number| match number {
     3 => LossCause::UserStackLate,
     4 => LossCause::Discarded,
     5 => LossCause::TaskRecords,
+    6 => LossCause::Multiplexed,
     _ => LossCause::Other,
 });
 

@@ -22,6 +22,10 @@ impl Common {
         [self.name].into_iter().chain(self.aliases.iter().copied())
     }
 
+    pub fn is_software(&self) -> bool {
+        self.linux.is_some_and(|(kind, _)| kind == SOFTWARE)
+    }
+
     /// Its line for `-u`.
     pub fn listed(&self) -> super::Listed {
         let also = match self.aliases {

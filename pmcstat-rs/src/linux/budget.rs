@@ -1,12 +1,18 @@
 //! Shares memory and the recorder's time among the CPUs: the size of their rings, how often they
 //! sample, and how much of a stack each sample copies.
 
-use crate::cli::{Options, Unwind};
+use super::events;
+use super::plan::SHORTEST_TIMER;
+use crate::cli::{Options, Request, Unwind};
+use crate::failure::Warnings;
 
 /// Not round numbers, so that sampling does not keep step with the target's own timers.
 const FREQUENCIES: [u64; 7] = [3997, 1999, 997, 499, 251, 127, 61];
 /// One thread unwinds them all, and this many take about a quarter of its time.
 const MOST_SAMPLES_A_SECOND: u64 = 64_500;
+/// Where the user asks for more than these, on a CPU or in all, copies would cost samples.
+const MOST_ASKED_OF_A_CPU: u64 = 25_000;
+const MOST_ASKED: u64 = 4 * MOST_SAMPLES_A_SECOND;
 /// For the sake of whole stacks, a small ring lowers the rate as far as this, and then the copy.
 const LEAST_FREQUENCY_FOR_RING: u64 = 499;
 /// Enough for all but one in a thousand of the stacks of a C++ compiler.
@@ -33,32 +39,70 @@ pub struct Budget {
     pub stack_copy: u32,
 }
 
+impl Default for Budget {
+    fn default() -> Self {
+        Self { frequency: FREQUENCIES[0], stack_copy: 0 }
+    }
+}
+
 impl Budget {
     /// `ring` is the size of the rings that the user was allowed.
-    pub fn new(options: &Options, cpus: usize, ring: u64) -> Self {
+    pub fn new(options: &Options, cpus: usize, ring: u64, warnings: &mut Warnings) -> Self {
         if !options.copies_stacks() {
-            return Self { frequency: FREQUENCIES[0], stack_copy: 0 };
+            return Self::default();
         }
-        let events = options.requests.iter().filter(|request| request.has_call_chains()).count();
-        let fits = |frequency: u64, copy: u32| {
-            events as u64 * frequency * u64::from(copy) * RING_MILLISECONDS <= ring * 1000
+        let with_stacks = || options.requests.iter().filter(|request| request.has_call_chains());
+        // The samples in a second of a busy CPU.
+        let rate = |default: u64| -> u64 {
+            let own = |request| rate_of_period(request).or(options.frequency).unwrap_or(default);
+            with_stacks().map(own).fold(0, u64::saturating_add)
+        };
+        let in_all = |default| rate(default).saturating_mul(cpus as u64);
+        let fits = |default, copy: u32| {
+            rate(default).saturating_mul(u64::from(copy) * RING_MILLISECONDS) <= ring * 1000
         };
         let mut stack_copy = options.stack_size.unwrap_or(COPY);
         let is_affordable = |&frequency: &u64| {
-            frequency * (cpus * events) as u64 <= MOST_SAMPLES_A_SECOND
+            in_all(frequency) <= MOST_SAMPLES_A_SECOND
                 && (frequency <= LEAST_FREQUENCY_FOR_RING || fits(frequency, stack_copy))
         };
         let least = FREQUENCIES[FREQUENCIES.len() - 1];
         let frequency = FREQUENCIES.into_iter().find(is_affordable).unwrap_or(least);
-        while options.stack_size.is_none()
-            && options.unwind != Unwind::Dwarf
-            && stack_copy > LEAST_COPY
-            && !fits(options.frequency.unwrap_or(frequency), stack_copy)
-        {
+        if options.unwind == Unwind::Dwarf || options.stack_size.is_some() {
+            return Self { frequency, stack_copy };
+        }
+        while stack_copy > LEAST_COPY && !fits(frequency, stack_copy) {
             stack_copy /= 2;
+        }
+        if rate(frequency) > MOST_ASKED_OF_A_CPU
+            || in_all(frequency) > MOST_ASKED
+            || !fits(frequency, stack_copy)
+        {
+            warnings.add(
+                "following only frame pointers, as copies of stacks could overflow the buffers at \
+                 this rate; sample less often, or give --unwind dwarf",
+            );
+            return Self::default();
         }
         Self { frequency, stack_copy }
     }
+}
+
+/// About the samples that `-n` gives in a second of a CPU that has many of these events.
+fn rate_of_period(request: &Request) -> Option<u64> {
+    let period = request.toggles.period?;
+    if let Some(tick) = events::tick(&request.spec).filter(|_| period < SHORTEST_TIMER) {
+        return Some(1_000_000_000 / (period * tick));
+    }
+    let common = request.spec.common();
+    let events = match common.map(|event| event.name) {
+        Some("cpu-clock" | "task-clock") => 1_000_000_000,
+        None if events::tick(&request.spec).is_some() => 1_000_000_000,
+        Some("cycles" | "instructions") => 4_000_000_000,
+        _ if common.is_some_and(|event| event.is_software()) => 500_000,
+        _ => 500_000_000,
+    };
+    Some(events / period)
 }
 
 #[cfg(all(test, any(target_arch = "x86_64", target_arch = "aarch64")))]
@@ -67,7 +111,7 @@ mod tests {
 
     fn budget(line: &str, cpus: usize, ring: u64) -> (u64, u32) {
         let options = crate::cli::parse(line.split(' ').map(Into::into)).unwrap();
-        let budget = Budget::new(&options, cpus, ring);
+        let budget = Budget::new(&options, cpus, ring, &mut Warnings::default());
         (budget.frequency, budget.stack_copy >> 10)
     }
 
@@ -84,5 +128,20 @@ mod tests {
         assert_eq!(budget("--all", 2, 256 << 10), (499, 16));
         assert_eq!(budget("--freq 4000 --all", 2, 1 << 20).1, 8);
         assert_eq!(budget("--freq 4000 --stack-size 48k --all", 2, 1 << 20).1, 48);
+    }
+
+    #[test]
+    fn a_rate_that_would_lose_samples_copies_no_stacks_unless_told_to() {
+        for (line, copy) in [
+            ("-n 1 -S page-faults", 0),
+            ("-n 100 -S page-faults", 32),
+            ("-n 65536 -S cycles", 0),
+            ("-n 1000000 -S cycles", 32),
+            ("-n 1 -S CLOCK.HARD", 32),
+            ("--freq 20000 -S cycles", 16),
+            ("--unwind dwarf -n 1 -S page-faults", 32),
+        ] {
+            assert_eq!(budget(line, 2, 16 << 20).1, copy, "{line}");
+        }
     }
 }

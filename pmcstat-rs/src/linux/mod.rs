@@ -4,13 +4,19 @@ mod budget;
 mod code;
 mod counters;
 mod events;
+mod host;
 mod kernel_code;
 mod labels;
 mod open;
+mod plan;
+mod pmus;
+mod privileged;
 mod procfs;
 mod queues;
 mod stacks;
 mod tasks;
+#[cfg(test)]
+mod tests;
 
 use crate::backend::{Counters, Kernel, Process, Targets};
 use crate::cli::Options;
@@ -21,7 +27,7 @@ pub struct Linux;
 
 impl Kernel for Linux {
     fn events(&self) -> Result<Vec<Listed>> {
-        Ok(events::list())
+        Ok(events::list(&pmus::read(pmus::DEVICES.as_ref())))
     }
 
     fn processes(&self) -> Vec<Process> {

@@ -9,6 +9,7 @@ use kmod_shim::os::page_size;
 use kmod_shim::perf_event::{self, Counter, Record, Ring};
 
 use super::budget;
+use crate::cli::Options;
 use crate::failure::{Doing, Result, Status, Warnings};
 
 /// Below this a ring overflows at ordinary rates.
@@ -40,15 +41,11 @@ pub struct Queues {
 }
 
 impl Queues {
-    /// Maps the rings, smaller than `wanted` if the user may not lock so much memory.
-    pub fn new(
-        cpus: &[u32],
-        wanted: Option<u64>,
-        has_stacks: bool,
-        warnings: &mut Warnings,
-    ) -> Result<Self> {
+    /// Maps the rings, smaller than wanted if the user may not lock so much memory.
+    pub fn new(cpus: &[u32], options: &Options, warnings: &mut Warnings) -> Result<Self> {
         const LIMITS: &str = "raise `ulimit -l` or kernel.perf_event_mlock_kb";
-        let first = wanted.unwrap_or(budget::ring_size(cpus.len(), has_stacks));
+        let wanted = options.buffer_size;
+        let first = wanted.unwrap_or(budget::ring_size(cpus.len(), options.copies_stacks()));
         let first = first.next_power_of_two().max(page_size());
         let mut size = first;
         let mut task_size =

@@ -114,7 +114,8 @@ impl StackBuilder {
         let ending =
             unwind(&Thread { machine, pc, registers, memory, chain }, locate, &mut self.steps);
 
-        self.frames.push(pc);
+        // The sample's own address is the more precise.
+        self.frames.push(if sample.is_user_mode { sample.address } else { pc });
         // A reader steps back from every caller's address.
         self.frames.extend(self.steps[1..].iter().map(|step| match *step {
             Step::Return(address) => address,

@@ -1,5 +1,7 @@
 //! Logs the births, names, execs and exits of processes and threads.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 use kmod_shim::perf_event::{Mmap, Record};
 use pmclog_format::{Body, Exec, ExecAddresses, Fork, PmcId, ProcessCreate, ThreadCreate};
@@ -17,13 +19,23 @@ struct Process {
     is_in_exec: bool,
 }
 
+/// The processes whose changes the kernel reports.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Scope {
+    #[default]
+    Targets,
+    Descendants,
+    Machine,
+}
+
 #[derive(Default)]
 pub struct Tasks {
     processes: HashMap<i32, Process>,
     code: UserCode,
     pub spaces: Spaces,
-    /// Whether the kernel reports what children do, and so that they exit.
-    pub follows_children: bool,
+    pub scope: Scope,
+    /// The programs whose counters the kernel dropped, as they run with other privileges.
+    pub unmeasured: BTreeSet<String>,
     pub labels: Option<LabelReader>,
 }
 
@@ -64,7 +76,7 @@ impl Tasks {
                 let name = parent.cloned().unwrap_or_default();
                 if pid != parent_pid {
                     journal.record(time, Body::Fork(Fork::new(parent_pid, pid)));
-                    if !self.follows_children {
+                    if self.scope == Scope::Targets {
                         return None;
                     }
                     self.processes.remove(&pid);
@@ -77,7 +89,14 @@ impl Tasks {
                 self.name(time, pid, tid, &name, journal);
             }
             Record::Exit { pid, tid } => {
-                let threads = &mut self.processes.get_mut(&pid)?.threads;
+                let Process { threads, is_in_exec } = self.processes.get_mut(&pid)?;
+                // An exec that changes privileges ends the process's own counters with an exit.
+                if *is_in_exec && let Some(name) = threads.get(&tid) {
+                    if self.scope == Scope::Machine {
+                        return None;
+                    }
+                    self.unmeasured.insert(String::from_utf8_lossy(name).into());
+                }
                 threads.remove(&tid);
                 journal.record(time, Body::ThreadExit(tid));
                 if threads.is_empty() {

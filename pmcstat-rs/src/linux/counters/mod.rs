@@ -1,25 +1,32 @@
 //! The open counters of a run, and the log records that their own turn into.
 
+mod clocks;
 mod counting;
 mod event;
+mod multiplexing;
+#[cfg(test)]
+mod tests;
+mod totals;
 
 use std::time::{Duration, SystemTime};
 
+use clocks::Clocks;
 use event::Event;
 use foldhash::HashMap;
-use kmod_shim::os::{monotonic_nanoseconds, page_size};
-use kmod_shim::perf_event::{Counter, Follow, Record, Settings, Source};
+use kmod_shim::os::{Urgency, monotonic_nanoseconds, page_size};
+use kmod_shim::perf_event::{Counter, Features, Follow, Record, Settings, Source};
 use pmclog_format::extension::{Capture, LossCause};
 use pmclog_format::{Body, CpuType, Format, Initialize, Version};
 
 use super::budget::Budget;
+use super::host::Host;
 use super::kernel_code::KernelCode;
 use super::labels::LabelReader;
 use super::open::{self, Site};
 use super::procfs;
 use super::queues::{Lane, Queues};
-use super::stacks;
-use super::tasks::Tasks;
+use super::tasks::{Scope, Tasks};
+use super::{privileged, stacks};
 use crate::backend::{Count, Counters, Targets, native_format};
 use crate::cli::Options;
 use crate::failure::{Doing, Result, Status, Warnings};
@@ -33,6 +40,9 @@ pub struct PerfCounters {
     format: Format,
     cpus: Vec<u32>,
     events: Vec<Event>,
+    clocks: Clocks,
+    /// Warnings of events that waited for a hardware counter; `None` if `--stat` shows that.
+    multiplexed: Option<Vec<String>>,
     /// The position in `events` of each counter that writes records, by its id.
     event_of: HashMap<u64, usize>,
     /// The counters that only report mappings, names, forks and exits.
@@ -40,7 +50,9 @@ pub struct PerfCounters {
     /// The processes to describe at the start; `None` for all.
     running: Option<Vec<i32>>,
     queues: Queues,
-    budget: Budget,
+    stack_copy: u32,
+    /// The rings are emptied in time however busy the machine is.
+    urgency: Option<Urgency>,
     tasks: Tasks,
     kernel: Option<KernelCode>,
     /// What the kernel has reported as lost, by lane.
@@ -50,41 +62,52 @@ pub struct PerfCounters {
 impl PerfCounters {
     pub fn open(options: &Options, targets: &Targets, warnings: &mut Warnings) -> Result<Self> {
         let format = native_format(Version::MAJOR_10)?;
-        let cpus = procfs::online_cpus();
+        open::check_spare_descriptors()?;
+        let mut host = Host::this_machine();
         // Its symbols are read while the kernel makes the first counter wait.
-        let samples = options.requests.iter().any(|request| request.mode.is_sampling());
-        let kernel = samples.then(|| KernelCode::new(!options.no_symbols));
-        let queues = Queues::new(&cpus, options.buffer_size, options.copies_stacks(), warnings)?;
-        let budget = Budget::new(options, cpus.len(), queues.size());
+        let may_see_kernel = options.requests.iter().any(|request| {
+            request.mode.is_sampling() && (request.spec.kernel || !request.spec.user)
+        });
+        let kernel = may_see_kernel.then(|| KernelCode::new(!options.no_symbols));
+        // If this fails so will the events, which can say better why.
+        let queues = options.logs().then(|| Queues::new(&host.cpus, options, warnings));
+        if let Some(Ok(queues)) = &queues {
+            host.budget = Budget::new(options, host.cpus.len(), queues.size(), warnings);
+        }
         let mut events = Vec::new();
-        for (index, request) in options.requests.iter().enumerate() {
-            match Event::open(index, options, targets, &cpus, budget, warnings) {
-                Err(_) if request.is_optional => {}
-                outcome => events.push(outcome?),
-            }
+        for index in 0..options.requests.len() {
+            events.extend(Event::open(index, options, targets, &host, warnings)?);
+            open::check_spare_descriptors()?;
+        }
+        let mut clocks = Clocks::default();
+        for clock in events.iter().flat_map(Event::clocks) {
+            clocks.add(clock, host.features).doing("time the targets")?;
         }
         let mut counters = Self {
             format,
-            cpus,
+            cpus: host.cpus,
             events,
+            clocks,
+            multiplexed: (!options.stat).then(Vec::new),
             event_of: HashMap::default(),
             reporters: Vec::new(),
             running: Some(Vec::new()),
-            queues,
-            budget,
+            queues: queues.transpose()?.unwrap_or_default(),
+            stack_copy: host.budget.stack_copy,
+            urgency: None,
             tasks: Tasks::default(),
             kernel: None,
             lost: [0; 2],
         };
         if options.logs() {
-            counters.open_reporters(targets).doing("follow the targets' mappings")?;
+            counters
+                .open_reporters(targets, host.features)
+                .doing("follow the targets' mappings")?;
             for (index, event) in counters.events.iter().enumerate() {
                 let ids =
                     event.connect(&counters.queues).doing("connect a counter to its buffer")?;
                 counters.event_of.extend(ids.into_iter().map(|id| (id, index)));
             }
-            counters.tasks.follows_children =
-                options.requests.iter().any(|r| r.toggles.descendants || r.mode.is_system());
             if options.reads_labels() {
                 counters.read_labels(options, warnings)?;
             }
@@ -92,6 +115,8 @@ impl PerfCounters {
             counters.kernel = kernel.filter(|_| sees_kernel);
             counters.kernel.iter().for_each(|kernel| kernel.warn_if_hidden(warnings));
         }
+        counters.tasks.unmeasured.extend(privileged::command(options));
+        open::check_spare_descriptors()?;
         Ok(counters)
     }
 
@@ -114,21 +139,26 @@ impl PerfCounters {
         Ok(())
     }
 
-    fn open_reporters(&mut self, targets: &Targets) -> std::io::Result<()> {
-        let mut settings = Settings::default();
-        (settings.source, settings.exclude_kernel, settings.reports_tasks) =
-            (Source::NOTHING, true, true);
-        settings.for_old_kernel = open::is_old_kernel();
+    fn open_reporters(&mut self, targets: &Targets, features: Features) -> std::io::Result<()> {
+        let mut settings = Settings {
+            source: Source::NOTHING,
+            exclude_kernel: true,
+            reports_tasks: true,
+            features,
+            ..Settings::default()
+        };
         let cpus: Vec<_> = self.cpus.iter().copied().map(Some).collect();
         let logging = self.events.iter().map(Event::request).filter(|request| request.logs());
         let sites = if logging.clone().any(|request| request.mode.is_system()) {
             // A process that is sampled on one CPU may have mapped its code on any.
             self.running = None;
+            self.tasks.scope = Scope::Machine;
             cpus.iter().map(|&cpu| Site { task: None, cpu, is_held: false }).collect()
         } else {
             let widest = logging.max_by_key(|request| request.toggles.descendants);
             let follows = widest.is_some_and(|request| request.toggles.descendants);
             settings.follow = if follows { Follow::Descendants } else { Follow::Threads };
+            self.tasks.scope = if follows { Scope::Descendants } else { Scope::Targets };
             let running: Vec<_> =
                 widest.into_iter().flat_map(|request| targets.running(request)).collect();
             let sites = open::task_sites(running.iter().copied(), targets, &cpus);
@@ -158,14 +188,34 @@ impl PerfCounters {
         );
         journal.record(time, Body::Initialize(start));
         let mut capture = Capture::default();
-        (capture.system, capture.cpus, capture.page_size) =
-            ("Linux".into(), self.cpus.clone(), page_size());
-        (capture.max_depth, capture.sample_words) = (stacks::max_depth() as u32, true);
-        if self.budget.stack_copy > 0 {
-            (capture.is_unwound, capture.max_depth) = (true, stacks::MAX_FRAMES as u32);
-        }
+        capture.system = "Linux".into();
+        capture.cpus = self.cpus.clone();
+        capture.page_size = page_size();
+        capture.sample_words = true;
+        capture.is_unwound = self.stack_copy > 0;
+        capture.stack_copy = self.stack_copy;
+        capture.max_depth =
+            if capture.is_unwound { stacks::MAX_FRAMES } else { stacks::max_depth() } as u32;
         journal.capture(time, capture);
         self.events.iter().for_each(|event| event.log_allocation(time, journal));
+    }
+
+    fn log_exits(&mut self, until: u64, journal: &mut Journal) -> Result<()> {
+        for event in &mut self.events {
+            event.log_exits(until, &self.clocks, journal).doing("read a counter")?;
+        }
+        Ok(())
+    }
+
+    fn log_multiplexing(&mut self, journal: &mut Journal) -> std::io::Result<()> {
+        let times = self.clocks.read()?;
+        for event in &mut self.events {
+            let warning = event.log_multiplexing(monotonic_nanoseconds(), &times, journal)?;
+            if let Some(warnings) = &mut self.multiplexed {
+                warnings.extend(warning);
+            }
+        }
+        Ok(())
     }
 
     fn take_records(&mut self, until: u64, journal: &mut Journal) {
@@ -226,28 +276,37 @@ impl Counters for PerfCounters {
             self.log_preamble(time, journal);
             self.kernel.iter_mut().for_each(|kernel| kernel.log_start(time, journal));
             self.tasks.log_running(time, self.running.as_deref(), journal);
+            self.urgency = Some(Urgency::raise());
         }
-        self.events.iter().try_for_each(Event::start).doing("start a counter")
+        self.events.iter().try_for_each(Event::start).doing("start a counter")?;
+        self.clocks.start().doing("start a counter")
     }
 
     fn collect(&mut self, timeout: Duration, journal: &mut Journal) -> Result<()> {
         self.queues.wait(timeout);
         let now = monotonic_nanoseconds();
         self.kernel.iter_mut().for_each(|kernel| kernel.log_changes(now, journal));
+        let lost_before = self.lost[Lane::Tasks as usize];
         self.take_records(now - IN_FLIGHT, journal);
+        if self.lost[Lane::Tasks as usize] > lost_before {
+            self.tasks.forget_missing();
+        }
         self.tasks.release_files(journal);
-        self.events.iter_mut().for_each(|event| event.log_exits(now - 50 * IN_FLIGHT, journal));
-        Ok(())
+        self.log_exits(now - 50 * IN_FLIGHT, journal)
     }
 
     fn counts(&mut self) -> Result<Vec<Count>> {
-        let counts = self.events.iter_mut().map(Event::counts).collect::<std::io::Result<Vec<_>>>();
+        let times = self.clocks.read().doing("read a counter")?;
+        let counts = self.events.iter_mut().map(|event| event.counts(&times));
+        let counts = counts.collect::<std::io::Result<Vec<_>>>();
         Ok(counts.doing("read a counter")?.concat())
     }
 
     fn warnings(&self) -> Vec<String> {
         let unfound = self.tasks.labels.iter().flat_map(LabelReader::unfound);
-        unfound.map(|symbol| format!("--tls: no program or library had a thread-local variable {symbol}; it must be in a symbol table")).collect()
+        let unfound = unfound.map(|symbol| format!("--tls: no program or library had a thread-local variable {symbol}; it must be in a symbol table"));
+        let unmeasured = privileged::warning(&self.tasks.unmeasured);
+        unfound.chain(self.multiplexed.iter().flatten().cloned()).chain(unmeasured).collect()
     }
 
     fn is_running(&self, pid: i32) -> bool {
@@ -255,13 +314,16 @@ impl Counters for PerfCounters {
     }
 
     fn stop(&mut self, journal: &mut Journal) -> Result<()> {
+        self.clocks.stop().doing("stop a counter")?;
         self.events.iter().try_for_each(Event::stop).doing("stop a counter")?;
         self.reporters
             .iter()
             .try_for_each(|(_, counter)| counter.stop())
             .doing("stop a counter")?;
         self.take_records(u64::MAX, journal);
-        self.events.iter_mut().for_each(|event| event.log_exits(u64::MAX, journal));
+        self.urgency = None;
+        self.log_exits(u64::MAX, journal)?;
+        self.log_multiplexing(journal).doing("read a counter")?;
         // The kernel reports a loss only with the next record that fits, and there is none now.
         let of_reporters = self.reporters.iter().filter_map(|(_, counter)| counter.read().ok());
         let of_tasks: u64 = of_reporters.map(|reading| reading.lost).sum();
