@@ -77,7 +77,7 @@ pub fn write(
     Ok(warnings.into_iter().collect())
 }
 
-/// Whether [`write`] would list a function of the kernel.
+/// Whether [`write()`] would list a function of the kernel.
 pub fn lists_kernel_code(profile: &Profile, name: &str) -> bool {
     let name = demangle(name);
     profile.frames().iter().any(|frame| frame.is_kernel && is_called(frame, &name))

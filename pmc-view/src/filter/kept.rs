@@ -114,8 +114,18 @@ impl<'a> Kept<'a> {
     }
 }
 
-/// What the declarations of one build share, if they tell the build.
-fn build(info: &ImageInfo) -> Option<(ImageKind, &[u8], &[u8], Option<u32>)> {
-    let is_told = !info.build_id.is_empty() || info.checksum.is_some();
-    is_told.then_some((info.kind, &info.path, &info.build_id, info.checksum))
+/// What the declarations of one build share.
+#[derive(PartialEq, Eq, Hash)]
+struct Build<'a> {
+    kind: ImageKind,
+    path: &'a [u8],
+    id: &'a [u8],
+    checksum: Option<u32>,
+}
+
+/// `None` if the declaration does not tell its build.
+fn build(info: &ImageInfo) -> Option<Build<'_>> {
+    let build =
+        Build { kind: info.kind, path: &info.path, id: &info.build_id, checksum: info.checksum };
+    (!build.id.is_empty() || build.checksum.is_some()).then_some(build)
 }

@@ -11,7 +11,7 @@ use crate::{Fixture, scratch};
 /// Each of `views` must pass on the whole `file`, and never crash or hang on a changed one.
 fn survives(scratch: &Scratch, file: &str, views: &[&str]) {
     let run = |view: &str| {
-        scratch.run(&format!("ulimit -d 4000000; ulimit -t 30; pmc-view {view} -o out"))
+        scratch.run(&format!("rm -f out; ulimit -d 4000000; ulimit -t 30; pmc-view {view} -o out"))
     };
     views.iter().for_each(|view| drop(run(view).ok()));
     let whole = scratch.read(file);

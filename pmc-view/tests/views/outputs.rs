@@ -219,6 +219,7 @@ fn every_process_of_the_real_logs_resolves_as_before_when_it_is_filtered_out() {
         let pids = scratch.sh(&format!(
             "pmc-view dump {log} | sed -n 's/.* callchain .*pid=\\([0-9]*\\).*/\\1/ip' | sort -u | head -6"
         ));
+        assert!(!pids.is_empty() || log.ends_with("counting.pmclog"), "{log}");
         for pid in pids.lines() {
             let stacks = |log: &str| {
                 scratch.sh(&format!(

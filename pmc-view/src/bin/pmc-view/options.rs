@@ -24,7 +24,7 @@ pub struct Output {
     /// Write the result here
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// The form of the result; an output whose name ends in .json or .csv sets it
+    /// The form of the result, which the suffix of the output's name also sets
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
     /// Fail if the input is damaged or an image is missing
