@@ -56,10 +56,10 @@ fn a_killed_recorder_leaves_its_samples_with_their_names() {
 fn a_command_that_cannot_start_is_an_error_and_its_own_status_is_not() {
     let scratch = scratch();
     scratch
-        .run("echo old > log; pmcstat-rs -P cycles -O log ./absent")
+        .run("pmcstat-rs -P cycles -O log true; cp log old; pmcstat-rs -P cycles -O log ./absent")
         .fails(71, "cannot run ./absent");
     scratch.run("pmcstat-rs -P nonsense -O log true").fails(71, "no such event");
-    assert_eq!(scratch.read("log"), b"old\n");
+    assert_eq!(scratch.read("log"), scratch.read("old"));
     scratch.run("pmcstat-rs -q -P cycles -O log false").quiet();
     scratch.run("pmcstat-rs -P cycles -O /dev/full true").fails(71, "No space left");
 }
