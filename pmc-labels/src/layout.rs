@@ -1,17 +1,37 @@
-//! Version 1 of the shared file: entries of 32 words in the host's byte order. The first is the
-//! header, the next hold each thread's current labels, and the rest are the ring of changes.
+//! The shared file, in 64-bit words of the host's byte order: a header and each thread's current
+//! labels, in entries of 32 words, and then the ring of changes.
+//!
+//! In version 2 an entry in the ring takes only the words that it uses. In version 1, which
+//! programs that were built with it still write, each takes all 32.
 
-pub const MAGIC: u64 = u64::from_le_bytes(*b"PMCLABL\x01");
-pub const PREFIX: &str = "pmc-labels.";
 pub const FOLDER: &str = if cfg!(target_os = "linux") { "/dev/shm" } else { "/tmp" };
 
 pub const WORDS: usize = 32;
 pub const THREADS: usize = 1024;
-pub const RING: usize = 8192;
 pub const FIRST_THREAD: usize = 1;
-pub const FIRST_CHANGE: usize = FIRST_THREAD + THREADS;
-pub const ENTRY_SIZE: usize = 8 * WORDS;
-pub const SIZE: usize = (FIRST_CHANGE + RING) * ENTRY_SIZE;
+/// The word at which the ring starts.
+pub const RING_START: usize = (FIRST_THREAD + THREADS) * WORDS;
+
+/// What differs between the versions of the file.
+#[derive(Clone, Copy, Debug)]
+pub struct Version {
+    pub magic: u64,
+    pub ring_words: usize,
+    /// The words that one step of [`header::WRITTEN`] stands for, and of which an entry in the ring
+    /// takes a multiple.
+    pub step: usize,
+}
+
+pub const VERSION_1: Version =
+    Version { magic: u64::from_le_bytes(*b"PMCLABL\x01"), ring_words: 1 << 18, step: WORDS };
+pub const VERSION_2: Version =
+    Version { magic: u64::from_le_bytes(*b"PMCLABL\x02"), ring_words: 1 << 19, step: 1 };
+
+impl Version {
+    pub const fn file_size(self) -> usize {
+        8 * (RING_START + self.ring_words)
+    }
+}
 
 /// The words of the header.
 pub mod header {
@@ -20,8 +40,8 @@ pub mod header {
     pub const IS_WATCHED: usize = 1;
     /// The entries for threads that have ever been taken.
     pub const THREADS_USED: usize = 2;
-    /// The changes that have gone into the ring. It has a cache line of its own.
-    pub const CHANGES: usize = 16;
+    /// How much has gone into the ring. It has a cache line of its own.
+    pub const WRITTEN: usize = 16;
 }
 
 /// The words of the other entries.
@@ -30,7 +50,7 @@ pub mod entry {
     pub const CHECKSUM: usize = 0;
     /// Counts the changes made through one of the threads' entries, so that a lost one is noticed.
     pub const NUMBER: usize = 1;
-    /// When the change was made; 0 if nobody watched.
+    /// When the change was made; 0 if it did not go into the ring.
     pub const STAMP: usize = 2;
     /// The thread's id in bits 0-31, the position of its entry in 32-47, the text's length in 48-63.
     pub const OWNER: usize = 3;
@@ -48,5 +68,5 @@ pub fn used_words(owner: u64) -> usize {
 pub fn checksum(words: &[u64]) -> u64 {
     let mix =
         |sum: u64, word: &u64| (sum ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
-    words[entry::NUMBER..].iter().fold(MAGIC, mix)
+    words[entry::NUMBER..].iter().fold(VERSION_1.magic, mix)
 }

@@ -13,6 +13,7 @@
 #![cfg(unix)]
 #![allow(unsafe_code, reason = "shared memory, clocks and the C interface need it")]
 
+mod files;
 mod layout;
 mod publish;
 mod reader;
@@ -20,7 +21,7 @@ mod system;
 
 use std::ffi::{CStr, c_char, c_int};
 
-pub use reader::{Watcher, unpack};
+pub use reader::{Lost, Watcher, unpack};
 
 /// Replaces the calling thread's labels. False if they cannot be published, and then it has none.
 ///

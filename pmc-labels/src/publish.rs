@@ -5,19 +5,31 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
 use crate::layout::*;
-use crate::system;
+use crate::{files, system};
 
-type Entries = [[AtomicU64; WORDS]; FIRST_CHANGE + RING];
+const SIZE: usize = VERSION_2.file_size();
+const RING_WORDS: usize = VERSION_2.ring_words;
+
+#[repr(C)]
+struct Shared {
+    entries: [[AtomicU64; WORDS]; FIRST_THREAD + THREADS],
+    ring: [AtomicU64; RING_WORDS],
+}
+
+const _: () = assert!(size_of::<Shared>() == SIZE);
 
 struct Region {
-    entries: &'static Entries,
+    shared: &'static Shared,
     is_taken: [AtomicBool; THREADS],
     /// Its lock tells a recorder that this program has neither exited nor exec'd.
     file: File,
+    path: PathBuf,
+    pid: u32,
 }
 
 /// Leaked once set, except in the child of a fork.
@@ -61,10 +73,6 @@ pub fn set<'a>(labels: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> bool {
     fits
 }
 
-fn path() -> String {
-    format!("{FOLDER}/{PREFIX}{}", std::process::id())
-}
-
 #[cold]
 fn take_entry() -> Option<(&'static Region, usize, u32)> {
     if !IS_BEGUN.swap(true, AcqRel) {
@@ -90,7 +98,7 @@ fn take_entry() -> Option<(&'static Region, usize, u32)> {
         .is_taken
         .iter()
         .position(|is_taken| !is_taken.load(Relaxed) && !is_taken.swap(true, Acquire))?;
-    region.entries[0][header::THREADS_USED].fetch_max(position as u64 + 1, Relaxed);
+    region.shared.entries[0][header::THREADS_USED].fetch_max(position as u64 + 1, Relaxed);
     Some((region, position, system::thread_id()))
 }
 
@@ -100,7 +108,7 @@ extern "C" fn leave_to_parent() {
     // SAFETY: the region is a leaked box. With the claim gone nothing uses it, nor drops its file.
     unsafe {
         if let Some(region) = REGION.swap(std::ptr::null_mut(), AcqRel).as_ref() {
-            libc::munmap(region.entries.as_ptr().cast_mut().cast(), SIZE);
+            libc::munmap(std::ptr::from_ref(region.shared).cast_mut().cast(), SIZE);
             libc::close(region.file.as_raw_fd());
         }
     }
@@ -109,33 +117,32 @@ extern "C" fn leave_to_parent() {
 }
 
 extern "C" fn remove() {
-    if !REGION.load(Acquire).is_null() {
-        _ = fs::remove_file(path());
+    // SAFETY: it is null, or a leaked box.
+    let region = unsafe { REGION.load(Acquire).as_ref() };
+    // A child that was made without fork(3) still has its parent's.
+    if let Some(region) = region.filter(|region| region.pid == std::process::id()) {
+        _ = fs::remove_file(&region.path);
     }
 }
 
 impl Region {
     fn create() -> Option<Self> {
-        // One may be left from a process that had this id and was killed.
-        _ = fs::remove_file(path());
-        let mut file = File::options()
-            .read(true)
-            .write(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(path())
-            .ok()?;
+        files::remove_dead(FOLDER.as_ref());
+        let path = files::new_path(FOLDER.as_ref());
+        let mut file =
+            File::options().read(true).write(true).create_new(true).mode(0o600).open(&path).ok()?;
         // Writing it now turns a full disk into a failure here, and not into a signal later.
         if file.lock().is_err() || file.write_all(&vec![0; SIZE]).is_err() {
-            return fs::remove_file(path()).ok().and(None);
+            _ = fs::remove_file(&path);
+            return None;
         }
         #[cfg(target_os = "freebsd")]
         let flags = libc::MAP_SHARED | libc::MAP_NOSYNC;
         #[cfg(not(target_os = "freebsd"))]
         let flags = libc::MAP_SHARED;
-        // SAFETY: a new mapping disturbs nothing. It has the size of `Entries`, for which any bytes
+        // SAFETY: a new mapping disturbs nothing. It has the size of `Shared`, for which any bytes
         // are valid, and it stays for as long as anything can reach it.
-        let entries: &Entries = unsafe {
+        let shared: &Shared = unsafe {
             let address = libc::mmap(
                 std::ptr::null_mut(),
                 SIZE,
@@ -146,13 +153,17 @@ impl Region {
             );
             &*(address != libc::MAP_FAILED).then_some(address)?.cast()
         };
-        entries[0][header::MAGIC].store(MAGIC, Release);
-        Some(Self { entries, is_taken: [const { AtomicBool::new(false) }; THREADS], file })
+        shared.entries[0][header::MAGIC].store(VERSION_2.magic, Release);
+        let is_taken = [const { AtomicBool::new(false) }; THREADS];
+        Some(Self { shared, is_taken, file, path, pid: std::process::id() })
     }
 
     fn publish(&self, position: usize, tid: u32, text: &[u8]) {
-        let (header, own) = (&self.entries[0], &self.entries[FIRST_THREAD + position]);
-        let is_watched = header[header::IS_WATCHED].load(Relaxed) != 0;
+        let Shared { entries, ring } = self.shared;
+        let (header, own) = (&entries[0], &entries[FIRST_THREAD + position]);
+        // A recorder takes a while to find a new file, so the ring's first lap is always written.
+        let is_watched = header[header::IS_WATCHED].load(Relaxed) != 0
+            || header[header::WRITTEN].load(Relaxed) < RING_WORDS as u64;
         let mut words = [0; WORDS];
         words[entry::NUMBER] = own[entry::NUMBER].load(Relaxed) + 1;
         words[entry::STAMP] = if is_watched { system::now() } else { 0 };
@@ -168,15 +179,15 @@ impl Region {
         }
         let used = used_words(words[entry::OWNER]);
         words[entry::CHECKSUM] = checksum(&words[..used]);
-        let copy_to = |entry: &[AtomicU64; WORDS]| {
-            entry.iter().zip(&words[..used]).for_each(|(slot, &word)| slot.store(word, Relaxed))
-        };
-        copy_to(own);
+        for (slot, &word) in own.iter().zip(&words[..used]) {
+            slot.store(word, Relaxed);
+        }
         if is_watched {
-            copy_to(
-                &self.entries
-                    [FIRST_CHANGE + header[header::CHANGES].fetch_add(1, Relaxed) as usize % RING],
-            );
+            let start =
+                header[header::WRITTEN].fetch_add(used as u64, Relaxed) as usize % RING_WORDS;
+            for (offset, &word) in words[..used].iter().enumerate() {
+                ring[(start + offset) % RING_WORDS].store(word, Relaxed);
+            }
         }
     }
 }

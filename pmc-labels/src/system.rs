@@ -40,3 +40,14 @@ pub fn thread_id() -> u32 {
     #[cfg(not(any(target_os = "linux", target_os = "freebsd")))]
     0
 }
+
+pub fn user() -> u32 {
+    // SAFETY: it only returns a number.
+    unsafe { libc::geteuid() }
+}
+
+/// The number of the caller's pid namespace; 0 if there are none, or it cannot be told.
+pub fn pid_namespace() -> u64 {
+    use std::os::unix::fs::MetadataExt;
+    std::fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino())
+}

@@ -95,8 +95,10 @@ impl Facts {
 
     /// The records that the log reports as lost.
     pub fn lost(&self) -> u64 {
-        let counts_records =
-            |cause| !matches!(cause, LossCause::Throttled | LossCause::Multiplexed);
+        let counts_records = |cause| {
+            use LossCause::{LabelChanges, LabelReads, LabelRecords, Multiplexed, Throttled};
+            !matches!(cause, Throttled | Multiplexed | LabelChanges | LabelReads | LabelRecords)
+        };
         let dropped = self.losses.iter().filter(|loss| counts_records(*loss.0));
         let notices = self.records.get(&Kind::DropNotify).copied().unwrap_or(0);
         dropped.fold(notices, |sum, loss| sum.saturating_add(*loss.1))

@@ -99,6 +99,9 @@ pub(crate) fn loss_key(cause: LossCause) -> &'static str {
         LossCause::Discarded => "discarded",
         LossCause::TaskRecords => "task_records",
         LossCause::Multiplexed => "multiplexed_ms",
+        LossCause::LabelChanges => "label_changes",
+        LossCause::LabelReads => "label_reads",
+        LossCause::LabelRecords => "label_records",
         _ => "other",
     }
 }
@@ -130,6 +133,16 @@ pub fn losses(facts: &Facts) -> Vec<String> {
             ),
             LossCause::Multiplexed => format!(
                 "events had no hardware counter for {count} ms of CPU time in all, and the log lacks that time; record fewer events at once"
+            ),
+            LossCause::LabelChanges => format!(
+                "the labels of {samples} are unknown: the recorder did not see the program's changes in time; if they are many, give it more CPU time or change labels less often"
+            ),
+            LossCause::LabelReads => format!(
+                "{} of a thread's labels failed, and those samples lack them: the labels lay in a page that the program had not touched, or that was swapped out or unmapped",
+                counted(count, "read")
+            ),
+            LossCause::LabelRecords => format!(
+                "{records} of labels lost to a full buffer, mostly along with their samples; raise --buffer-size"
             ),
             LossCause::Throttled => {
                 format!("the kernel paused sampling {}; sample less often", counted(count, "time"))

@@ -208,6 +208,13 @@ pub enum LossCause {
     TaskRecords = 5,
     /// An event waited for a hardware counter. This counts milliseconds of CPU time, not samples.
     Multiplexed = 6,
+    /// Samples lack the labels of `pmc-labels`, whose changes were not read in time. The samples
+    /// themselves are in the log.
+    LabelChanges = 7,
+    /// Reads of a thread's labels failed in the sampling interrupt. The samples are in the log.
+    LabelReads = 8,
+    /// Copies of a thread's labels found the buffer full.
+    LabelRecords = 9,
     /// Records were dropped for a reason that this version does not know.
     Other = 255,
 }
@@ -220,6 +227,9 @@ as_number!(LossCause, |cause| cause as u64, |number| match number {
     4 => LossCause::Discarded,
     5 => LossCause::TaskRecords,
     6 => LossCause::Multiplexed,
+    7 => LossCause::LabelChanges,
+    8 => LossCause::LabelReads,
+    9 => LossCause::LabelRecords,
     _ => LossCause::Other,
 });
 

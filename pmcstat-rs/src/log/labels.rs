@@ -1,8 +1,8 @@
 //! Gives each distinct set of labels a number, and logs it at its first use.
 
 use foldhash::HashMap;
-use pmc_labels::Watcher;
-use pmclog_format::extension::{Extension, Label, LabelSet, SampleNote, SampleWord};
+use pmc_labels::{Lost, Watcher};
+use pmclog_format::extension::{Extension, Label, LabelSet, LossCause, SampleNote, SampleWord};
 
 use super::Journal;
 
@@ -20,6 +20,22 @@ pub struct Labeller {
     count: u64,
 }
 
+impl Labeller {
+    fn add_published(
+        &mut self,
+        pid: i32,
+        tid: u32,
+        time: u64,
+        labels: &mut Labels,
+    ) -> Result<(), Lost> {
+        if let Some(watcher) = &mut self.watcher {
+            let published = watcher.labels_at(pid, tid, time)?;
+            labels.extend(published.map(|(key, value)| (key.into(), value.into())));
+        }
+        Ok(())
+    }
+}
+
 impl Journal {
     /// Logs what the sample that follows has no room for: its labels, which are `captured` and those
     /// that its thread has published, and a very long period.
@@ -30,9 +46,10 @@ impl Journal {
         period: u64,
         mut captured: Labels,
     ) {
-        let Labeller { watcher, ids, count } = &mut self.labeller;
-        let published = watcher.iter_mut().flat_map(|watcher| watcher.labels_at(pid, tid, time));
-        captured.extend(published.map(|(key, value)| (key.into(), value.into())));
+        if self.labeller.add_published(pid, tid, time, &mut captured).is_err() {
+            self.loss(time, LossCause::LabelChanges, 1, None);
+        }
+        let Labeller { ids, count, .. } = &mut self.labeller;
         captured.sort_by(|a, b| a.0.cmp(&b.0));
         captured.dedup_by(|a, b| a.0 == b.0);
 
@@ -62,6 +79,9 @@ impl Journal {
 
     /// From now on, reads the labels that programs publish.
     pub fn watch_labels(&mut self, is_owner: fn(i32, u32) -> bool) {
-        self.labeller.watcher.insert(Watcher::new(is_owner)).poll();
+        let watcher = self.labeller.watcher.insert(Watcher::new(is_owner));
+        watcher.poll();
+        // Without the thread the rings are still emptied between batches, and losses are counted.
+        _ = watcher.drain_in_background();
     }
 }
