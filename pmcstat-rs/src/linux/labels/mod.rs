@@ -5,6 +5,7 @@
 //! order, though, so a copy that was made by an outdated recipe is known and dropped.
 
 mod otel;
+mod pages;
 mod program;
 
 use std::io;
@@ -13,7 +14,9 @@ use std::os::unix::fs::MetadataExt;
 use foldhash::HashMap;
 use kmod_shim::bpf::{KernelTypes, Map, MapKind, Program};
 use kmod_shim::perf_event::{Counter, Rate, Sample, Settings, Source};
+use pages::Pages;
 use pmc_image::{CLibrary, ElfFile, Flavour, TlsAccess, TlsVariable};
+use pmclog_format::extension::LossCause;
 use program::{Maps, Recipe, TaskOffsets, step, way};
 
 use super::code::Mapped;
@@ -21,7 +24,8 @@ use super::queues::{Lane, Queues};
 use super::tasks::Follower;
 use super::{host, procfs};
 use crate::cli::{MAX_VARIABLE_SIZE, Options};
-use crate::log::Labels;
+use crate::failure::with_cure;
+use crate::log::{Journal, Labels};
 
 const MAX_RECIPES: u32 = 16_384;
 
@@ -67,11 +71,21 @@ struct Process {
     keys: otel::Keys,
 }
 
+/// The counter through which the program writes on one CPU.
+struct Output {
+    id: u64,
+    counter: Counter,
+    /// Its lost records that have been logged.
+    lost: u64,
+}
+
 pub struct LabelReader {
     formats: Vec<Format>,
     pub program: Program,
     maps: Maps,
-    outputs: HashMap<u64, Counter>,
+    /// By CPU.
+    outputs: HashMap<u32, Output>,
+    pages: Pages,
     /// What each image has, by its id.
     images: HashMap<u32, (CLibrary, Vec<Option<TlsVariable>>)>,
     processes: HashMap<i32, Process>,
@@ -95,6 +109,7 @@ impl LabelReader {
             io::ErrorKind::PermissionDenied => {
                 "eBPF needs root, or CAP_BPF and CAP_PERFMON".to_owned()
             }
+            _ if error.raw_os_error() == Some(libc::EMFILE) => with_cure(&error),
             _ => format!(
                 "the kernel refuses the eBPF program, which needs Linux 5.7 and CONFIG_BPF_EVENTS ({error})"
             ),
@@ -138,23 +153,44 @@ impl LabelReader {
             let counter = Counter::open(&settings, None, Some(cpu), None)?;
             queues.connect(&counter, Some(cpu), Lane::Samples)?;
             maps.outputs.set_counter(cpu, &counter).and(counter.start())?;
-            Ok((counter.id()?, counter))
+            Ok((cpu, Output { id: counter.id()?, counter, lost: 0 }))
         };
         let outputs = cpus.iter().map(output).collect::<io::Result<_>>().map_err(explain)?;
-        let (images, processes, pending) = Default::default();
-        Ok(Self { formats, program, maps, outputs, images, processes, bindings_made: 0, pending })
+        let (pages, images, processes, pending) = Default::default();
+        Ok(Self {
+            formats,
+            program,
+            maps,
+            outputs,
+            pages,
+            images,
+            processes,
+            bindings_made: 0,
+            pending,
+        })
     }
 
     /// Takes a sample if it is one of the program's records.
-    pub fn note(&mut self, cpu: u32, sample: &Sample<'_>) -> Option<()> {
-        let ([id, length], data) = match sample.output().as_chunks::<4>().0 {
-            [id, length, ..] if self.outputs.contains_key(&sample.counter) => {
-                ([*id, *length].map(u32::from_ne_bytes), &sample.output()[8..])
-            }
-            _ => return None,
-        };
-        let (process, data) = (self.processes.get_mut(&sample.pid)?, data.get(..length as usize)?);
+    pub fn note(
+        &mut self,
+        time: u64,
+        cpu: u32,
+        sample: &Sample<'_>,
+        journal: &mut Journal,
+    ) -> Option<()> {
+        self.outputs.get(&cpu).filter(|output| output.id == sample.counter)?;
+        let (id, rest) = sample.output().split_first_chunk()?;
+        let (length, data) = rest.split_first_chunk()?;
+        let [id, length] = [*id, *length].map(u32::from_ne_bytes);
+        let process = self.processes.get_mut(&sample.pid)?;
         let (&position, _) = process.bindings.iter().find(|(_, binding)| binding.id == id)?;
+        if length == program::UNREADABLE {
+            let [address, size] = data.as_chunks().0.first_chunk()?.map(u64::from_ne_bytes);
+            self.pages.bring_in(sample.pid, address, size);
+            journal.loss(time, LossCause::LabelReads, 1, Some(cpu));
+            return Some(());
+        }
+        let data = data.get(..length as usize)?;
         let labels = &mut self.pending.entry(cpu).or_insert((sample.tid, Vec::new())).1;
         match &self.formats[position] {
             Format::ThreadContext => process.keys.decode(sample.pid, data, labels),
@@ -165,6 +201,19 @@ impl LabelReader {
             }
         }
         Some(())
+    }
+
+    /// Of `count` records for which a CPU's ring had no room, logs those that were the program's,
+    /// and returns the number of the others.
+    pub fn note_loss(&mut self, time: u64, cpu: u32, count: u64, journal: &mut Journal) -> u64 {
+        self.pending.remove(&cpu);
+        let Some(output) = self.outputs.get_mut(&cpu) else { return count };
+        // This may include later losses. The next report then has fewer, so the sums are right.
+        let so_far = output.counter.read().map_or(0, |reading| reading.lost);
+        let own = so_far.saturating_sub(output.lost).min(count);
+        output.lost += own;
+        journal.loss(time, LossCause::LabelRecords, own, Some(cpu));
+        count - own
     }
 
     /// The labels of `sample`. After a loss there is none, and what was pending is dropped.

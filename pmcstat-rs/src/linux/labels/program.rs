@@ -2,7 +2,8 @@
 //!
 //! For each variable it looks up the process's [`Recipe`], follows that through the process's own
 //! GOT and thread vector, and writes a record just before the sample's. Any read that fails ends
-//! the attempt, so a library that is not yet relocated, or is gone, gives nothing.
+//! the attempt, so a library that is not yet relocated, or is gone, gives nothing. If it is what
+//! the variable points to that cannot be read, the record says where that is.
 
 use kmod_shim::bpf::Operation::*;
 use kmod_shim::bpf::Register::{self, *};
@@ -46,6 +47,8 @@ pub mod way {
 
 /// A record is the recipe's id and the length of the data, 32 bits each, and the data.
 const DATA: i16 = 8;
+/// In place of a length: the data is the address and the size of a read that failed, 64 bits each.
+pub const UNREADABLE: u32 = 1 << 30 | 16;
 const DATA_MASK: i32 = 0x1fff;
 pub const SCRATCH_SIZE: usize = DATA_MASK as usize + 1024;
 pub const CONTEXT_HEADER: i16 = 28;
@@ -73,6 +76,9 @@ const COUNT: Place = (Frame, -56);
 const ARRAY: Place = (Frame, -64);
 /// Four words, into which the target's memory is read.
 const BUFFER: Place = (Frame, -96);
+/// Of the latest read.
+const READ_ADDRESS: Place = (Frame, -104);
+const READ_SIZE: Place = (Frame, -112);
 
 fn recipe(position: usize) -> Place {
     (RECIPE, 8 * position as i16)
@@ -125,7 +131,7 @@ pub fn assemble(
             let Some(offset) = offset else { continue };
             let other = code.label();
             code.load(8, R0, recipe(step::WORD_SIZE)).jump_if(R0, Unequal, i32::from(word), other);
-            let mut reader = Reader { code: &mut code, word, failed };
+            let mut reader = Reader { code: &mut code, word, failed, unreadable: None };
             reader.find_thread_pointer(offset);
             reader.find_variable();
             match format {
@@ -146,13 +152,31 @@ struct Reader<'a> {
     code: &'a mut Assembler,
     word: i16,
     failed: Label,
+    /// Where a read that fails goes instead, once such a failure means that labels are missed.
+    unreadable: Option<Label>,
 }
 
 impl Reader<'_> {
     /// Reads `R2` bytes at `R3` to `R1`.
     fn read(&mut self) -> &mut Assembler {
         self.code.apply(if self.word == 4 { MoveLow } else { Move }, R3, R3);
-        self.code.call(Helper::ReadUser).jump_if(R0, Unequal, 0, self.failed)
+        if self.unreadable.is_some() {
+            self.code.store(8, READ_ADDRESS, R3).store(8, READ_SIZE, R2);
+        }
+        self.code.call(Helper::ReadUser).jump_if(
+            R0,
+            Unequal,
+            0,
+            self.unreadable.unwrap_or(self.failed),
+        )
+    }
+
+    /// Replaces the variable's address in `VALUE` with the pointer that it holds. A thread has
+    /// labels if that is not null, so reads that fail from here on are reported.
+    fn follow_variable(&mut self) {
+        let failed = self.failed;
+        self.follow(1).jump_if(VALUE, Equal, 0, failed);
+        self.unreadable = Some(self.code.label());
     }
 
     /// Reads words at `VALUE` into the buffer, and leaves the first of them in `VALUE`.
@@ -269,7 +293,8 @@ impl Reader<'_> {
 
     fn copy_thread_context(&mut self) {
         let (failed, header) = (self.failed, i32::from(CONTEXT_HEADER));
-        self.follow(1).address(R1, (RECORD, DATA)).set(R2, header).set(R3, VALUE);
+        self.follow_variable();
+        self.code.address(R1, (RECORD, DATA)).set(R2, header).set(R3, VALUE);
         self.read().load(1, R0, (RECORD, DATA + 24)).jump_if(R0, Unequal, 1, failed).load(
             2,
             R2,
@@ -287,7 +312,7 @@ impl Reader<'_> {
     /// Writes each key and value behind a byte with its length.
     fn copy_custom_labels(&mut self) {
         let (done, word) = (self.code.label(), self.word);
-        self.follow(1);
+        self.follow_variable();
         self.follow(2).store(8, ARRAY, VALUE).store(4, (RECORD, 4), 0);
         self.keep(1, COUNT);
         for index in 0..MAX_LABELS {
@@ -318,6 +343,16 @@ impl Reader<'_> {
 
     fn send(&mut self, outputs: &Map) {
         const OWN_CPU: i32 = -1;
+        if let Some(unreadable) = self.unreadable {
+            let filled = self.code.label();
+            self.code.jump(filled).place(unreadable).store(
+                4,
+                (RECORD, 4),
+                UNREADABLE.cast_signed(),
+            );
+            self.code.load(8, R0, READ_ADDRESS).store(8, (RECORD, DATA), R0);
+            self.code.load(8, R0, READ_SIZE).store(8, (RECORD, DATA + 8), R0).place(filled);
+        }
         let code = self.code.load(8, R0, recipe(step::ID)).store(4, (RECORD, 0), R0);
         code.set(R1, CONTEXT).set_map(R2, outputs).apply(MoveLow, R3, OWN_CPU).set(R4, RECORD);
         code.load(4, R5, (RECORD, 4))
