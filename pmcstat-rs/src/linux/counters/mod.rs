@@ -210,7 +210,7 @@ impl PerfCounters {
                 if let Some(&event) = event_of.get(&sample.counter) {
                     events[event].log_sample(time, cpu, &sample, tasks, journal);
                 } else if let Some(labels) = &mut tasks.labels {
-                    labels.note(cpu, &sample);
+                    labels.note(time, cpu, &sample, journal);
                 }
             }
             Record::ExitCount { counter, pid, value } => {
@@ -223,9 +223,11 @@ impl PerfCounters {
                 lost[lane as usize] += count;
                 journal.loss(time, LossCause::TaskRecords, count, Some(cpu));
             }
-            Record::Lost(count) => {
+            Record::Lost(mut count) => {
+                if let Some(labels) = &mut tasks.labels {
+                    count = labels.note_loss(time, cpu, count, journal);
+                }
                 lost[lane as usize] += count;
-                tasks.labels.iter_mut().for_each(|labels| drop(labels.take(cpu, None)));
                 journal.loss(time, LossCause::BufferFull, count, Some(cpu));
             }
             Record::Throttled => journal.loss(time, LossCause::Throttled, 1, Some(cpu)),
