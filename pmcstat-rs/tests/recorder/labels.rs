@@ -151,3 +151,89 @@ fn an_ordinary_user_has_pmc_labels_and_learns_what_else_is_missing() {
         .run(&format!("{AS_NOBODY} ./pmcstat-rs --tls x -P cpu-clock -O log true"))
         .fails(71, "CAP_BPF");
 }
+
+/// A folder with `crowd`, and a recorder that any user can run.
+fn with_crowd() -> Scratch {
+    let scratch = scratch();
+    scratch.sh("(cd $REPO; cargo build -q --locked -p pmc-labels); cp $(command -v pmcstat-rs) .
+        cc -O1 -fno-omit-frame-pointer -pthread -I $REPO/pmc-labels/include \\
+            $REPO/tests/programs/labels/crowd.c $REPO/target/debug/libpmc_labels.a -o crowd");
+    scratch
+}
+
+#[test]
+#[ignore = "needs root"]
+fn an_ordinary_user_keeps_labels_when_threads_outnumber_cpus() {
+    let scratch = with_crowd();
+    scratch.sh(&format!(
+        "taskset -c 0 {AS_NOBODY} ./pmcstat-rs --labels -P cpu-clock -O log ./crowd 32 6000"
+    ));
+    assert_labelled(&scratch, ("ring", ["a", "b"]), "32 threads");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn labels_that_a_stopped_recorder_missed_are_counted() {
+    let scratch = with_crowd();
+    // The program stays until the recorder has woken and found it.
+    scratch.write(
+        "script",
+        "./crowd 1 100000000 &
+        until ls /dev/shm/pmc-labels.$!.*; do :; done; file=$(ls /dev/shm/pmc-labels.$!.*)
+        word() { od -An -tu8 -j $((8 * $1)) -N8 $file; }
+        until [ $(word 1) = 1 ]; do :; done
+        kill -STOP $PPID; end=$(($(word 16) + 1500000))
+        until [ $(word 16) -gt $end ]; do :; done
+        kill $!; wait; kill -CONT $PPID",
+    );
+    scratch
+        .run("pmcstat-rs --labels --freq 500 -d -P cpu-clock -O log sh script")
+        .warns("are unknown");
+    let info = view(&scratch, "info");
+    let lost = info["losses"]["label_changes"].as_u64().unwrap();
+    let unlabelled = top(&scratch, "--by label:ring --comm crowd")["[none]"];
+    assert!(lost > 50 && lost.abs_diff(unlabelled) < lost / 5, "{lost} {unlabelled}");
+    assert_eq!(info["lost"], 0);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_next_publisher_or_recorder_removes_a_killed_program_s_file() {
+    let scratch = with_crowd();
+    // No other test has this user, so none removes its files.
+    let user = "setpriv --reuid 65533 --regid 65533 --clear-groups";
+    let count = "find /dev/shm -name 'pmc-labels.*' -uid 65533 | wc -l";
+    for next in ["./crowd 1 1", "./pmcstat-rs --labels -P cpu-clock -O /dev/null true"] {
+        let counts = scratch
+            .sh(&format!("{user} ./crowd 0 || true; ./crowd 1 1; {count}; {user} {next}; {count}"));
+        assert_eq!(counts, "1\n0\n", "{next}");
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_label_in_an_untouched_page_is_brought_in_and_the_failed_reads_are_counted() {
+    let scratch = scratch();
+    scratch.sh("cc -O1 -fno-omit-frame-pointer $REPO/tests/programs/labels/untouched.c -o app");
+    scratch.run("pmcstat-rs --labels -P cpu-clock -O log ./app").warns("had not touched");
+    assert_labelled(&scratch, ("polar", ["ELF", ""]), "untouched");
+    let info = view(&scratch, "info");
+    assert!(info["losses"]["label_reads"].as_u64() > Some(0) && info["lost"] == 0, "{info}");
+}
+
+#[test]
+#[ignore = "needs root, and Linux 6.0"]
+fn lost_copies_of_labels_are_not_lost_samples() {
+    let scratch = scratch();
+    scratch.sh(&format!(
+        "cc {MAIN} {PUBLISHER} -o app
+        pmcstat-rs {OPTIONS} --buffer-size 4096 -n 50000 -P task-clock -p task-clock -o rows -O log ./app 6000"
+    ));
+    let info = view(&scratch, "info");
+    let lost = info["lost"].as_u64().unwrap();
+    assert!(lost > 0 && info["losses"]["label_records"].as_u64() > Some(0), "{info}");
+    let rows = scratch.sh("tail -n 1 rows");
+    let due = rows.split_whitespace().last().unwrap().parse::<u64>().unwrap() / 50_000;
+    let samples: u64 = top(&scratch, "").values().sum();
+    assert!(samples + lost < due + due / 20, "{samples} and {lost} lost of {due}");
+}
