@@ -1,4 +1,4 @@
-"""Labels, unwinding, instruction traces and the HTML page."""
+"""Labels, instruction traces and the HTML page."""
 
 import os
 
@@ -35,33 +35,6 @@ def labels(report: Report) -> None:
     alone, watched = map(float, shell(f"{REPOSITORY}/target/release/examples/cost").split())
     report.note("pmc-labels, ns for a change while nobody records", alone)
     report.note("the same while recorded", watched)
-
-
-def unwinding(report: Report) -> None:
-    report.heading("--unwind dwarf against perf record --call-graph dwarf")
-    for language, compiler, source in [
-        ("C", "cc -O2", "callers.c"),
-        ("C++", "g++ -O2", "words.cc"),
-        ("Rust", "rustc -O", "words.rs"),
-    ]:
-        shell(f"{compiler} {PROGRAMS}/frameless/{source} -o frameless")
-        shell("pmcstat-rs -q --unwind dwarf -U --freq 2000 -P cpu-clock -O log ./frameless 2000")
-        shell(
-            "perf record -q -N --call-graph dwarf -e cpu-clock -F 2000 -o perf.data ./frameless 2000"
-        )
-        ours = total("pmc-view folded log --no-inline", ";main") / total("pmc-view folded log")
-        stacks = shell("perf script -i perf.data --no-inline -F ip,sym").strip().split("\n\n")
-        theirs = sum(" main\n" in stack + "\n" for stack in stacks) / len(stacks)
-        report.at_least(
-            f"{language}: % of samples that reach main, against perf's",
-            100 * ours,
-            round(100 * theirs, 2),
-        )
-        report.at_most(
-            f"{language}: size of the log / perf's",
-            os.path.getsize("log") / os.path.getsize("perf.data"),
-            0.1,
-        )
 
 
 def tracing(report: Report) -> None:

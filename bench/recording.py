@@ -11,7 +11,7 @@ from measure import REPOSITORY, Report, check, fastest, install, make, shell
 ROUNDS = 9
 # It prints its own wall and CPU time, so the rest of the CPU time is the recorder's.
 WORKLOAD = "./deep 400"
-OURS = "pmcstat-rs -q -d -U --freq {rate} {mode} cpu-clock -O {log}"
+OURS = "pmcstat-rs -q -d --unwind fp --freq {rate} {mode} cpu-clock -O {log}"
 PERF = "perf record -q -N -g -e cpu-clock -F {rate} {mode} -o perf.data"
 
 

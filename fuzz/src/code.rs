@@ -55,6 +55,7 @@ pub fn elf(input: &[u8]) {
             registers: &[0x40; 32],
             memory: |address| bytes.get(address as usize..).unwrap_or_default(),
             chain: &places,
+            has_whole_chain: true,
         };
         let locate = |address| Located::InFile(&file, &rules, ElfAddress(address));
         pmc_image::unwind(&thread, locate, &mut Vec::new());

@@ -101,6 +101,8 @@ impl Link {
         }
         let function = image.function_at(address).0;
         let name = function.map_or(&b""[..], |function| function.name);
+        // Go marks the functions that are written in assembly.
+        let name = name.strip_suffix(b".abi0").unwrap_or(name);
         let is_among = |names: &[&str]| names.iter().any(|known| known.as_bytes() == name);
         let mut link = Self {
             function: function.map(|function| function.start),

@@ -163,6 +163,18 @@ fn extension_fields(extension: &Extension) -> Value {
             );
             json!({"kind": "symbols", "image": table.image, "symbols": Value::from_iter(symbols)})
         }
+        Extension::Frames(frames) => {
+            let word = |kind: &dyn std::fmt::Debug| format!("{kind:?}").to_lowercase();
+            let runs = (frames.runs.iter()).map(
+                |r| json!({"address": hex(r.address), "size": r.size, "frame": word(&r.kind)}),
+            );
+            let returns = (frames.returns.iter())
+                .map(|r| json!({"address": hex(r.address), "call": word(&r.kind), "target": hex(r.target)}));
+            json!({
+                "kind": "frames", "image": frames.image, "runs": Value::from_iter(runs),
+                "returns": Value::from_iter(returns),
+            })
+        }
         Extension::ImageBytes(b) => {
             json!({"kind": "bytes", "image": b.image, "size": b.bytes.len()})
         }

@@ -1,9 +1,7 @@
 //! Whether a result holds kernel addresses, and so must have the mode of a log.
 
 use pmc_image::Role;
-use pmc_profile::{Frame, LoggedImage, Profile, Query, Recording, Selection};
-
-use crate::Error;
+use pmc_profile::{Frame, LoggedImage, Profile};
 
 /// What the stacks of a log hold of the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,23 +15,15 @@ pub enum KernelFrames {
 }
 
 impl KernelFrames {
-    /// Looks through the selected samples, with names from symbol tables alone.
-    pub fn of_log(recording: &Recording, selection: Selection) -> Result<Self, Error> {
-        if !recording.images().iter().any(is_kernel) {
-            return Ok(Self::Absent);
-        }
-        let mut query = Query::default();
-        query.selection = selection;
-        query.no_inline = true;
-        query.no_demangle = true;
-        let profile = recording.profile(&query)?;
-        Ok(if has_kernel_addresses(&profile) {
+    /// Looks through the stacks of a profile.
+    pub fn of(profile: &Profile) -> Self {
+        if has_kernel_addresses(profile) {
             Self::Unnamed
-        } else if any_frame(&profile, |frame| frame.is_kernel && frame.image.is_some()) {
+        } else if any_frame(profile, |frame| frame.is_kernel && frame.image.is_some()) {
             Self::Named
         } else {
             Self::Absent
-        })
+        }
     }
 }
 

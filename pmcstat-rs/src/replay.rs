@@ -35,6 +35,7 @@ fn read(source: &OsStr, options: &Options, reports: &Reports, mut printer: Print
     let is_file = input.metadata().is_ok_and(|metadata| metadata.is_file());
     // What is shown as it arrives cannot wait for the end of a stream.
     if options.analyses.has_report() || is_file && !options.analyses.top {
+        pmc_output::clean_up_on_signals().doing("catch signals")?;
         return analyses::write(&name, input, options, reports, &mut printer);
     }
     if !options.analyses.top {

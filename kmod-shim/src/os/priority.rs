@@ -27,6 +27,15 @@ pub struct Urgency(Option<Attributes>);
 impl Urgency {
     /// Raises the calling thread, unless the user gave it a policy of another kind.
     pub fn raise() -> Self {
+        Self::with_flags(RESET_ON_FORK)
+    }
+
+    /// The same, and the threads that it starts meanwhile keep that priority.
+    pub fn raise_with_new_threads() -> Self {
+        Self::with_flags(0)
+    }
+
+    fn with_flags(flags: u64) -> Self {
         let mut before = Attributes::default();
         // SAFETY: the kernel fills as much of the structure as it is told that there is.
         let is_known = unsafe {
@@ -36,7 +45,7 @@ impl Urgency {
             return Self(None);
         }
         let prompt = Attributes { runtime: SHORT_SLICE_NANOSECONDS, ..before };
-        if !set(&Attributes { nice: HIGHEST_NICE, flags: RESET_ON_FORK, ..prompt }) {
+        if !set(&Attributes { nice: HIGHEST_NICE, flags, ..prompt }) {
             set(&prompt);
         }
         Self(Some(before))

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::BufRead;
 
+use memchr::{memchr, memchr_iter};
+
 use super::{Function, FunctionTable};
 use crate::{ElfAddress, PageSize};
 
@@ -50,21 +52,22 @@ struct Line<'a> {
 
 /// `ADDRESS KIND NAME`, then for a module's symbol a tab and `[MODULE]`.
 fn parse_line(line: &[u8]) -> Option<Line<'_>> {
-    let (address, rest) = line.split_at(line.iter().position(|&byte| byte == b' ')?);
-    let mut names = rest.get(3..)?.split(|&byte| byte == b'\t');
+    let (address, rest) = line.split_at(memchr(b' ', line)?);
+    let names = rest.get(3..)?;
+    let (name, tag) = names.split_at(memchr(b'\t', names).unwrap_or(names.len()));
     Some(Line {
         address: u64::from_str_radix(str::from_utf8(address).ok()?, 16).ok()?,
         kind: rest[1],
-        name: names.next()?,
-        module: names
-            .next()
-            .and_then(|tag| tag.strip_prefix(b"[")?.strip_suffix(b"]"))
-            .unwrap_or_default(),
+        name,
+        module: tag.strip_prefix(b"\t[").and_then(|tag| tag.strip_suffix(b"]")).unwrap_or_default(),
     })
 }
 
 fn parse_tables(text: &[u8]) -> BTreeMap<Vec<u8>, FunctionTable> {
-    let mut lines: Vec<_> = text.split(|&byte| byte == b'\n').filter_map(parse_line).collect();
+    let mut start = 0;
+    let ends = memchr_iter(b'\n', text).chain([text.len()]);
+    let lines = ends.map(|end| &text[std::mem::replace(&mut start, end + 1)..end]);
+    let mut lines: Vec<_> = lines.filter_map(parse_line).collect();
     lines.sort_by_key(|line| line.address);
     let mut functions = BTreeMap::<&[u8], Vec<Function<'_>>>::new();
     let mut runs = lines.chunk_by(|a, b| a.address == b.address).peekable();

@@ -1,12 +1,14 @@
 //! What a file's unwind tables say of its frames, and the walk up a copy of a thread's stack.
 
+mod cache;
 mod registers;
 mod rule;
 mod table;
 mod walk;
 
+pub use cache::Rules;
 pub(crate) use table::{UnwindTable, functions};
-pub use walk::{Ending, Located, Rules, Step, Thread, unwind};
+pub use walk::{Ending, Located, Step, Thread, unwind};
 
 use crate::ElfAddress;
 

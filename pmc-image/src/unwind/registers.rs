@@ -43,6 +43,15 @@ pub struct Registers {
 impl Registers {
     pub const UNKNOWN: Self = Self { values: [0; COUNT], known: 0 };
 
+    pub fn forget(&mut self) {
+        self.known = 0;
+    }
+
+    /// Whether a walk can need this register, as it cannot those for floating point.
+    pub fn has(Register(number): Register) -> bool {
+        usize::from(number) < COUNT
+    }
+
     #[inline]
     pub fn get(&self, Register(number): Register) -> Option<u64> {
         let value = *self.values.get(usize::from(number))?;

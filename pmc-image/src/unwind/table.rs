@@ -8,7 +8,7 @@ use gimli::{
     UnwindExpression, UnwindSection,
 };
 
-use super::rule::Rule;
+use super::rule::{Origin, Rule, Unusual};
 use super::{Call, FrameKind};
 use crate::{ElfAddress, ElfFile, Machine};
 
@@ -104,13 +104,13 @@ impl UnwindTable {
         self.entry(address.0).ok().map(|entry| ElfAddress(entry.addresses.start))
     }
 
-    /// Visits the rules of a function that hold for some of `wanted`, with the address of each.
+    /// Visits the rules of a function that hold for some of `wanted`, each with its addresses.
     fn for_each_rule(
         &self,
         file: &ElfFile,
         entry: &Entry,
         wanted: Range<u64>,
-        visit: impl FnMut(u64, Rule),
+        visit: impl FnMut(Range<u64>, Rule),
     ) {
         let (eh_frame, debug_frame, bases) = self.sections(file);
         let reader = RuleReader { file, entry, bases, wanted, is_go: self.is_go };
@@ -121,17 +121,24 @@ impl UnwindTable {
         }
     }
 
-    pub(super) fn rule(&self, file: &ElfFile, ElfAddress(address): ElfAddress) -> Option<Rule> {
+    /// The rule at `address`, and all the addresses at which it holds.
+    pub(super) fn rule(
+        &self,
+        file: &ElfFile,
+        ElfAddress(address): ElfAddress,
+    ) -> Option<(Rule, Range<u64>)> {
         let entry = self.entry(address).ok()?;
         let mut found = None;
-        self.for_each_rule(file, entry, address..address + 1, |_, rule| found = Some(rule));
+        self.for_each_rule(file, entry, address..address + 1, |holds, rule| {
+            found = Some((rule, holds))
+        });
         found
     }
 
     pub(super) fn expression<'a>(
         &'a self,
         file: &'a ElfFile,
-        rule: &Rule,
+        rule: &Unusual,
         place: &UnwindExpression<usize>,
     ) -> Option<Reader<'a>> {
         let bytes = self.bytes(file, rule.in_debug_frame).get(place.offset..)?;
@@ -151,7 +158,9 @@ impl UnwindTable {
         let kinds = entry.kinds.get_or_init(|| {
             let mut kinds = Vec::new();
             let all = entry.addresses.clone();
-            self.for_each_rule(file, entry, all, |start, rule| kinds.push((start, rule.kind)));
+            self.for_each_rule(file, entry, all, |holds, rule| {
+                kinds.push((holds.start, rule.kind))
+            });
             kinds.dedup_by_key(|change| change.1);
             kinds.into()
         });
@@ -165,7 +174,8 @@ impl UnwindTable {
     /// What makes `address` a return address; `None` if the file does not tell.
     pub fn call_before(&self, file: &ElfFile, address: ElfAddress) -> Option<Call> {
         if !file.follows_call(address)? {
-            let ends_signal = self.rule(file, address).is_some_and(|rule| rule.is_signal_frame);
+            let ends_signal =
+                self.rule(file, address).is_some_and(|found| found.0.is_signal_frame());
             return Some(if ends_signal { Call::Signal } else { Call::Absent });
         }
         // A stub only leads to the function, which the run-time linker chooses.
@@ -207,7 +217,11 @@ struct RuleReader<'a> {
 }
 
 impl<'a> RuleReader<'a> {
-    fn read<S: UnwindSection<Reader<'a>>>(&self, section: &S, mut visit: impl FnMut(u64, Rule)) {
+    fn read<S: UnwindSection<Reader<'a>>>(
+        &self,
+        section: &S,
+        mut visit: impl FnMut(Range<u64>, Rule),
+    ) {
         let Self { file, entry, bases, wanted, is_go } = self;
         let Ok(function) = section.fde_from_offset(bases, entry.offset.into(), S::cie_from_offset)
         else {
@@ -216,15 +230,18 @@ impl<'a> RuleReader<'a> {
         let mut context = UnwindContext::new();
         let Ok(mut rows) = function.rows(section, bases, &mut context) else { return };
         // Go's linker writes only this section, and C compilers the other.
-        let is_go = *is_go && entry.in_debug_frame;
+        let origin = Origin {
+            common: function.cie(),
+            machine: file.machine(),
+            is_go: *is_go && entry.in_debug_frame,
+            in_debug_frame: entry.in_debug_frame,
+        };
         while let Ok(Some(row)) = rows.next_row() {
             if row.start_address() >= wanted.end {
                 break;
             }
             if row.end_address() > wanted.start.max(row.start_address()) {
-                let mut rule = Rule::new(row, function.cie(), file.machine(), is_go);
-                rule.in_debug_frame = entry.in_debug_frame;
-                visit(row.start_address(), rule);
+                visit(row.start_address()..row.end_address(), Rule::new(row, origin));
             }
         }
     }

@@ -3,22 +3,17 @@
 //! Each frame is left by its file's unwind table. Frame pointers serve where there is no table, in
 //! Go code, and past the end of the copy, where the kernel has followed them for us.
 
-use std::cell::{OnceCell, RefCell};
-
-use foldhash::HashMap;
-use gimli::{CfaRule, Encoding, EvaluationResult, Register, RegisterRule, UnwindExpression};
+use gimli::{Encoding, EvaluationResult, Register, RegisterRule, UnwindExpression};
 
 use super::registers::{Conventions, Registers};
-use super::rule::Rule;
+use super::rule::{Rule, Unusual};
 use super::table::{Reader, UnwindTable};
-use super::{Call, FrameKind};
+use super::{Call, FrameKind, Rules};
 use crate::{ElfAddress, ElfFile, Machine};
 
 /// A stack that goes on beyond so many frames is taken for a loop.
 const MAX_STEPS: usize = 1 << 14;
 const MAX_EXPRESSION_STEPS: u32 = 256;
-/// Forgetting costs only time.
-const MAX_REMEMBERED: usize = 1 << 16;
 /// Above these bits, an arm64 return address may hold a signature.
 const ARM64_ADDRESS: u64 = (1 << 48) - 1;
 
@@ -34,20 +29,8 @@ pub struct Thread<'a, M> {
     pub memory: M,
     /// The return addresses that the kernel found by frame pointers, innermost first.
     pub chain: &'a [u64],
-}
-
-/// The unwind rules of one file, read as stacks pass through it. They do not keep the file open.
-#[derive(Debug, Default)]
-pub struct Rules {
-    table: OnceCell<UnwindTable>,
-    known: RefCell<HashMap<ElfAddress, Option<Rule>>>,
-}
-
-impl Rules {
-    /// About the bytes that they take.
-    pub fn size(&self) -> usize {
-        self.table.get().map_or(0, UnwindTable::size) + 256 * self.known.borrow().len()
-    }
+    /// Whether that chain ended before the kernel's limit on its length.
+    pub has_whole_chain: bool,
 }
 
 /// What lies at a run-time address.
@@ -141,24 +124,18 @@ impl<'a, 'f, M: Fn(u64) -> &'a [u8], L: Fn(u64) -> Located<'f>> Walk<'_, 'a, M, 
             Located::Opaque => return self.by_frame_pointer(false).or(Err(Ending::Lost)),
             Located::InFile(file, rules, address) => (file, rules, address),
         };
-        let table = rules.table.get_or_init(|| UnwindTable::new(file));
-        let mut known = rules.known.borrow_mut();
-        if known.len() == MAX_REMEMBERED {
-            known.clear();
-        }
-        let rule = known.entry(address).or_insert_with(|| {
-            // In Linux's 32-bit vDSO, no rule covers the byte before the code that ends a signal.
-            let after = || table.rule(file, ElfAddress(address.0.wrapping_add(1)));
-            table.rule(file, address).or_else(|| after().filter(|rule| rule.is_signal_frame))
-        });
-        let Some(rule) = rule else { return self.by_frame_pointer(table.is_go()) };
+        let table = rules.table(file);
+        let Some(rule) = rules.at(file, address) else {
+            return self.by_frame_pointer(table.is_go());
+        };
+        let rule = &*rule;
         if rule.kind == FrameKind::Outermost {
             return Err(Ending::Whole);
         }
         if rule.is_go {
             return self.leave_go(rule, file, table);
         }
-        if rule.is_signal_frame && self.is_return {
+        if rule.is_signal_frame() && self.is_return {
             // No call precedes the address to which a handler returns.
             self.steps.pop();
             self.steps.push(Step::At(self.pc));
@@ -167,7 +144,7 @@ impl<'a, 'f, M: Fn(u64) -> &'a [u8], L: Fn(u64) -> Located<'f>> Walk<'_, 'a, M, 
         match self.by_rule(rule, file, table) {
             Ok(0) => Err(Ending::Whole),
             Ok(pc) if pc == before.0 && self.stack_pointer() <= before.1 => Err(Ending::Lost),
-            Ok(pc) => self.enter(pc, !rule.is_signal_frame),
+            Ok(pc) => self.enter(pc, !rule.is_signal_frame()),
             Err(ending) if rule.kind != FrameKind::Framed => Err(ending),
             Err(ending) => self.by_frame_pointer(false).map_err(|own| match own {
                 Ending::Whole => own,
@@ -230,7 +207,7 @@ impl<'a, 'f, M: Fn(u64) -> &'a [u8], L: Fn(u64) -> Located<'f>> Walk<'_, 'a, M, 
             return None;
         };
         let address = ElfAddress(inside.0.wrapping_add(1));
-        let call = rules.table.get_or_init(|| UnwindTable::new(file)).call_before(file, address)?;
+        let call = rules.table(file).call_before(file, address)?;
         Some((call, pc.wrapping_sub(address.0)))
     }
 
@@ -257,41 +234,75 @@ impl<'a, 'f, M: Fn(u64) -> &'a [u8], L: Fn(u64) -> Located<'f>> Walk<'_, 'a, M, 
         if self.link.is_some() {
             return Err(Ending::CopyEnded);
         }
+        if let Some(unusual) = &rule.unusual {
+            return self.by_unusual_rule(rule, unusual, file, table);
+        }
+        let frame = self.frame_address(rule).ok_or(Ending::Lost)?;
+        let pc = match rule.offset_of(rule.return_address()) {
+            Some(offset) => self.saved(rule.return_address(), frame.wrapping_add_signed(offset)),
+            None => self.registers.get(rule.return_address()),
+        };
+        let pc = pc.ok_or(Ending::CopyEnded)?;
+        for (register, offset) in rule.saved() {
+            self.registers.set(register, self.saved(register, frame.wrapping_add_signed(offset)));
+        }
+        self.registers.set(self.conventions.stack_pointer, Some(frame));
+        Ok(self.without_signature(pc))
+    }
+
+    #[cold]
+    fn by_unusual_rule(
+        &mut self,
+        rule: &Rule,
+        unusual: &Unusual,
+        file: &ElfFile,
+        table: &UnwindTable,
+    ) -> Result<u64, Ending> {
         let evaluate = |place: &UnwindExpression<usize>, first| {
-            self.evaluate(table.expression(file, rule, place)?, first)
+            self.evaluate(table.expression(file, unusual, place)?, first)
         };
-        let frame = match &rule.frame {
-            CfaRule::RegisterAndOffset { register, offset } => {
-                let by_base =
-                    self.registers.get(*register).map(|at| at.wrapping_add_signed(*offset));
-                by_base.or_else(|| self.frame_from_link(rule)).ok_or(Ending::Lost)?
-            }
-            CfaRule::Expression(place) => evaluate(place, None).ok_or(Ending::CopyEnded)?,
+        let frame = match &unusual.frame {
+            Some(place) => evaluate(place, None).ok_or(Ending::CopyEnded)?,
+            None => self.frame_address(rule).ok_or(Ending::Lost)?,
         };
-        let top = self.first.get(self.conventions.stack_pointer).unwrap_or(0);
         let mut caller = self.registers;
         caller.set(self.conventions.stack_pointer, Some(frame));
-        for (register, how) in &rule.registers {
-            let own = self.registers.get(*register);
-            // What an epilogue has popped lies below the copy, and is back in its register.
-            let saved = |address: u64| match self.read(address) {
-                None if address < top && *register != self.conventions.program_counter => own,
-                value => value,
-            };
+        let usual = rule.saved().map(|(register, offset)| (register, RegisterRule::Offset(offset)));
+        for (register, how) in usual.chain(unusual.registers.iter().cloned()) {
+            let saved = |address| self.saved(register, address);
             let value = match how {
-                RegisterRule::Offset(offset) => saved(frame.wrapping_add_signed(*offset)),
-                RegisterRule::SameValue => own,
-                RegisterRule::ValOffset(offset) => Some(frame.wrapping_add_signed(*offset)),
-                RegisterRule::Register(other) => self.registers.get(*other),
-                RegisterRule::Expression(place) => evaluate(place, Some(frame)).and_then(saved),
-                RegisterRule::ValExpression(place) => evaluate(place, Some(frame)),
+                RegisterRule::Offset(offset) => saved(frame.wrapping_add_signed(offset)),
+                RegisterRule::SameValue => self.registers.get(register),
+                RegisterRule::ValOffset(offset) => Some(frame.wrapping_add_signed(offset)),
+                RegisterRule::Register(other) => self.registers.get(other),
+                RegisterRule::Expression(place) => evaluate(&place, Some(frame)).and_then(saved),
+                RegisterRule::ValExpression(place) => evaluate(&place, Some(frame)),
                 _ => None,
             };
-            caller.set(*register, value);
+            caller.set(register, value);
         }
-        let pc = caller.get(rule.return_address).ok_or(Ending::CopyEnded)?;
+        let pc = caller.get(rule.return_address()).ok_or(Ending::CopyEnded)?;
         self.registers = caller;
         Ok(self.without_signature(pc))
+    }
+
+    /// The caller's value of a register that was saved at `address`.
+    #[inline]
+    fn saved(&self, register: Register, address: u64) -> Option<u64> {
+        self.read(address).or_else(|| {
+            // What an epilogue has popped lies below the copy, and is back in its register.
+            let is_popped = address < self.first.get(self.conventions.stack_pointer)?;
+            self.registers
+                .get(register)
+                .filter(|_| is_popped && register != self.conventions.program_counter)
+        })
+    }
+
+    #[inline]
+    fn frame_address(&self, rule: &Rule) -> Option<u64> {
+        let (register, offset) = rule.frame();
+        let by_base = self.registers.get(register).map(|base| base.wrapping_add_signed(offset));
+        by_base.or_else(|| self.frame_from_link(rule))
     }
 
     /// The canonical frame address by the frame pointer, for want of the stack pointer.
@@ -303,8 +314,9 @@ impl<'a, 'f, M: Fn(u64) -> &'a [u8], L: Fn(u64) -> Located<'f>> Walk<'_, 'a, M, 
 
     fn by_frame_pointer(&mut self, is_go: bool) -> Result<Located<'f>, Ending> {
         let Conventions { stack_pointer, frame_pointer, word_size, .. } = self.conventions;
-        let mut caller = Registers::UNKNOWN;
-        let mut copied = None;
+        // The caller's frame pointer and stack pointer.
+        let (mut caller_frame, mut caller_top) = (None, None);
+        let mut pc = None;
         if self.link.is_none() {
             let frame = self.registers.get(frame_pointer).ok_or(Ending::Lost)?;
             if frame == 0 {
@@ -314,33 +326,32 @@ impl<'a, 'f, M: Fn(u64) -> &'a [u8], L: Fn(u64) -> Located<'f>> Walk<'_, 'a, M, 
             if !is_go && self.stack_pointer().is_some_and(|top| frame < top) {
                 return Err(Ending::Lost);
             }
-            copied = self.read(frame.wrapping_add(word_size)).zip(self.read(frame));
-            if copied.is_none() {
-                self.link = Some(self.position_in_chain(frame).ok_or(Ending::Lost)?);
-            } else if self.thread.machine != Machine::ARM64 {
-                // On arm64 a function's variables may lie above its link.
-                caller.set(stack_pointer, Some(frame.wrapping_add(2 * word_size)));
+            caller_frame = self.read(frame);
+            pc = self.read(frame.wrapping_add(word_size)).filter(|_| caller_frame.is_some());
+            if pc.is_none() {
+                let lost = if is_go { Ending::CopyEnded } else { Ending::Lost };
+                self.link = Some(self.position_in_chain(frame).ok_or(lost)?);
+            }
+            // On arm64 a function's variables may lie above its link.
+            if self.thread.machine != Machine::ARM64 {
+                caller_top = Some(frame.wrapping_add(2 * word_size));
             }
         }
-        let pc = match (copied, &mut self.link) {
-            (Some((pc, frame)), _) => {
-                caller.set(frame_pointer, Some(frame));
-                pc
-            }
-            (None, Some(link)) => {
-                let ending = if is_go { Ending::Lost } else { Ending::CopyEnded };
-                let pc = *self.thread.chain.get(*link).ok_or(ending)?;
-                *link += 1;
-                pc
-            }
-            (None, None) => return Err(Ending::Lost),
-        };
+        if let Some(link) = &mut self.link {
+            pc = self.thread.chain.get(*link).copied();
+            *link += 1;
+        }
+        // Only Go's chains can be trusted to end for no other reason than that the stack does.
+        let is_end = is_go && self.thread.has_whole_chain;
+        let pc = pc.ok_or(if is_end { Ending::Whole } else { Ending::CopyEnded })?;
         let pc = self.without_signature(pc);
         // Go makes up return addresses, for a goroutine's start and for preemption.
         if !is_go && matches!(self.call_before(pc), Some((Call::Absent, _))) {
             return Err(Ending::Lost);
         }
-        self.registers = caller;
+        self.registers.forget();
+        self.registers.set(frame_pointer, caller_frame);
+        self.registers.set(stack_pointer, caller_top);
         self.enter(pc, true)
     }
 

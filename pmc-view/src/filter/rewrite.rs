@@ -85,6 +85,7 @@ impl<'a> Rewriter<'a> {
             Extension::Event(_) | Extension::Loss(_) => true,
             Extension::Image(info) => self.kept.images.contains(&info.id),
             Extension::Symbols(symbols) => self.kept.images.contains(&symbols.image),
+            Extension::Frames(frames) => self.kept.images.contains(&frames.image),
             Extension::ImageBytes(file) => self.kept.images.contains(&file.image),
             Extension::Mapping(map) => self.kept.lives.kept(map.pid, Moment::of(raw)).is_some(),
             Extension::Labels(set) => {

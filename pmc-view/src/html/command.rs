@@ -11,8 +11,8 @@ struct Syntax {
 const PMCSTAT_RS: Syntax = Syntax {
     short_flags: "ACdEegILNqTUvW",
     short_with_value: "aDFfGMOPRSciklmnoprstuwz",
-    long_flags: "all json labels no-symbols off-cpu stat",
-    long_with_value: "buffer-size format freq keep rotate stack-size tls unwind",
+    long_flags: "all json labels no-symbols no-user-callers stat",
+    long_with_value: "buffer-size format freq stack-size tls unwind",
 };
 
 const PERF_RECORD: Syntax = Syntax {

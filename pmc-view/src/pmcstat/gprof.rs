@@ -68,7 +68,8 @@ impl Analysis<'_> {
                 write!(map, " {event}/{}", gmon.samples.values().sum::<u64>())?;
                 std::fs::create_dir_all(folder.join(&event))?;
                 let path = folder.join(event).join(&name);
-                let mut file = OutputFile::create(&path, false)?;
+                let is_private = crate::privacy::is_kernel(self.recording.image(image));
+                let mut file = OutputFile::create(&path, is_private)?;
                 if self.write_gmon(image, gmon, wide_counters, &mut file)? {
                     warnings.push(format!(
                         "profile \"{}\" overflowed; -e gives wider counters",

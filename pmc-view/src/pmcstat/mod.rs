@@ -16,6 +16,7 @@ use std::collections::BTreeMap;
 use pmc_profile::{Detail, Event, EventId, Profile, Query, Recording, Selection};
 use pmclog_format::Mode;
 
+use crate::privacy::KernelFrames;
 use crate::{Error, advice, printable};
 
 /// What pmcstat's flags say of an analysis.
@@ -68,12 +69,23 @@ impl<'a> Analysis<'a> {
         Ok(Self { recording, settings, profile: recording.profile(&query)? })
     }
 
-    /// What the user should know of the losses and names.
+    /// What its reports show of the kernel.
+    pub fn kernel_frames(&self) -> KernelFrames {
+        KernelFrames::of(&self.profile)
+    }
+
+    /// What the user should know of the losses, names and stacks.
     pub fn warnings(&self) -> Vec<String> {
         let missing = advice::missing_images(&self.profile, self.recording);
         let missing = missing.iter().map(|path| format!("Cannot open \"{}\".", self.rooted(path)));
         let doubts = advice::about_builds(&self.profile, self.recording);
-        advice::losses(self.recording.facts()).into_iter().chain(missing).chain(doubts).collect()
+        let cuts = advice::about_stacks(&self.profile, self.recording);
+        advice::losses(self.recording.facts())
+            .into_iter()
+            .chain(missing)
+            .chain(doubts)
+            .chain(cuts)
+            .collect()
     }
 
     fn rooted(&self, path: &str) -> String {

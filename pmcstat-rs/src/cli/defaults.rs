@@ -1,7 +1,5 @@
 //! What a command line means without saying it.
 
-use std::path::Path;
-
 use pmclog_format::Mode;
 
 use super::{Options, Request};
@@ -9,6 +7,7 @@ use crate::events::Spec;
 use crate::failure::{Result, Status};
 
 const LOG: &str = "out.pmclog";
+const OTHER_FORMATS: [&str; 9] = ["csv", "gz", "html", "pdf", "png", "svg", "tsv", "yaml", "zst"];
 
 /// Gives a command, `-t` or `--all` without any event flag its event and its log. `flags` are the
 /// short flags that were given, and gains those that they stand for.
@@ -42,15 +41,23 @@ pub fn complete_short_form(options: &mut Options, flags: &mut String) -> Result<
 }
 
 /// Fills in what depends on the system, or on the name of an output.
-pub fn complete(options: &mut Options, has_format: bool) {
+pub fn complete(options: &mut Options, has_format: bool) -> Result<()> {
     // On FreeBSD the kernel drops the samples whose user stack comes late.
     if cfg!(target_os = "linux") || options.no_user_callers {
         for request in &mut options.requests {
             request.toggles.user_call_chains = !options.no_user_callers;
         }
     }
-    let suffix = options.print_to.as_deref().and_then(Path::extension);
-    if options.stat && !has_format {
-        options.json |= suffix.is_some_and(|suffix| suffix.eq_ignore_ascii_case("json"));
+    let Some(path) = options.print_to.as_deref().filter(|_| options.stat && !has_format) else {
+        return Ok(());
+    };
+    let suffix = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    options.json |= suffix == "json";
+    if OTHER_FORMATS.contains(&&*suffix) {
+        return Err(Status::Usage.because(format!(
+            "-o {}: --stat writes text or JSON; end the name with .txt or .json, or give --format",
+            path.display()
+        )));
     }
+    Ok(())
 }

@@ -42,7 +42,7 @@ pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Options> {
     if options.query.is_none() {
         defaults::complete_short_form(&mut options, &mut flags)?;
         check::check(&mut options, &flags)?;
-        defaults::complete(&mut options, has_format);
+        defaults::complete(&mut options, has_format)?;
     }
     Ok(options)
 }

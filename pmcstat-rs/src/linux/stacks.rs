@@ -17,6 +17,8 @@ use crate::log::{Space, Spaces};
 pub const MAX_FRAMES: usize = 512;
 /// Of a deeper stack so many outer frames are kept, above a gap.
 const OUTER_FRAMES: usize = 128;
+const USUAL_STACK: usize = 3 << 10;
+const CACHE_LINE: usize = 64;
 const MAX_FILLED_HOLES: usize = 1 << 14;
 
 /// The most frames that the kernel gives.
@@ -110,9 +112,16 @@ impl StackBuilder {
             (false, true) => Machine::I386,
         };
         let (pc, registers, chain) = (state.pc, state.registers(), &self.chain[..]);
+        let has_whole_chain = self.frames.len() + 1 + chain.len() < self.max_depth;
+        // The walk would wait for one line of memory after another. These reads overlap.
+        let top = state.stack.iter().take(USUAL_STACK).step_by(CACHE_LINE);
+        std::hint::black_box(top.fold(0, |all, byte| all | byte));
         self.steps.clear();
-        let ending =
-            unwind(&Thread { machine, pc, registers, memory, chain }, locate, &mut self.steps);
+        let ending = unwind(
+            &Thread { machine, pc, registers, memory, chain, has_whole_chain },
+            locate,
+            &mut self.steps,
+        );
 
         // The sample's own address is the more precise.
         self.frames.push(if sample.is_user_mode { sample.address } else { pc });

@@ -157,6 +157,7 @@ impl Journal {
         }
         self.last_sent = Instant::now();
         let batch = std::mem::take(&mut self.batch);
+        self.batch.bytes.reserve(batch.bytes.len() * 5 / 4);
         let outcome = self.scribe.as_mut().map_or(Ok(()), |scribe| scribe.send(batch));
         self.explain(outcome)
     }

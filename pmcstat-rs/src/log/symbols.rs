@@ -2,6 +2,7 @@
 //! a reader needs to mend frame-pointer chains.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
 
 use foldhash::{HashMap, HashSet};
 use pmc_image::{Call, ElfAddress, ElfFile, FrameKind, Function, Image};
@@ -59,7 +60,9 @@ type Site = (ElfAddress, bool);
 
 #[derive(Default)]
 pub struct Symbolizer {
-    seen: HashSet<Place>,
+    /// Hashes, so that it stays in the processor's caches.
+    seen: HashSet<u64>,
+    hasher: foldhash::quality::RandomState,
     fresh: Vec<Place>,
     /// By the images' ids in the log.
     images: HashMap<u32, Named>,
@@ -70,7 +73,7 @@ pub struct Symbolizer {
 impl Symbolizer {
     pub fn note(&mut self, sample: &Sample<'_>) {
         for place in sample.locations().map(Place::from) {
-            if self.seen.insert(place) {
+            if self.seen.insert(self.hasher.hash_one(place)) {
                 self.fresh.push(place);
             }
         }

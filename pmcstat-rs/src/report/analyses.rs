@@ -129,7 +129,7 @@ pub fn write(
         return writer.commit();
     };
 
-    let kernel = explain(kernel_frames(&logs, options, reports), "")?;
+    let kernel = all.iter().map(Analysis::kernel_frames).fold(KernelFrames::Absent, Ord::max);
     writer.write(reports.call_graph.as_ref(), kernel == KernelFrames::Unnamed, |out| {
         Ok(all.iter().try_for_each(|one| one.write_call_graph(out))?)
     })?;
@@ -160,25 +160,6 @@ pub fn write(
     writer.write(stream.filter(|_| options.verbosity > 0), false, |out| {
         all.iter().try_for_each(|one| one.write_statistics(options.verbosity > 1, out))
     })
-}
-
-/// What `-G` and `-F` show of the kernel. It takes a pass, so it is found only if a mode is at stake.
-fn kernel_frames(
-    logs: &[Recording],
-    options: &Options,
-    reports: &Reports,
-) -> Result<KernelFrames, Error> {
-    let is_file = |route: &Route| match route {
-        Route::Printer => options.print_to.is_some(),
-        Route::File(target) => target.file().is_some(),
-    };
-    let mut found = KernelFrames::Absent;
-    if reports.call_graph.iter().chain(&reports.call_tree).any(is_file) {
-        for log in logs {
-            found = found.max(KernelFrames::of_log(log, settings(options).selection)?);
-        }
-    }
-    Ok(found)
 }
 
 /// Holds the files back until all are whole, so that a failure leaves every old one alone.

@@ -108,9 +108,13 @@ fn samples_are_as_precise_as_each_pmu_allows() {
 
 #[test]
 fn precision_gives_way_where_it_would_break_unwinding() {
-    let line = "--unwind dwarf -c 0 -S cycles";
-    assert_eq!(zen().opens(line), "0:0x0@0");
-    let mut machine = xeon();
+    let line = "-c 0 -S cycles";
+    let copying = |mut machine: Machine| {
+        machine.host.budget.stack_copy = 32 << 10;
+        machine
+    };
+    assert_eq!(copying(zen()).opens(line), "0:0x0@0");
+    let mut machine = copying(xeon());
     assert_eq!(machine.opens(line), "0:0x0@0ppp");
     machine.host.version = (6, 12);
     assert_eq!(machine.opens(line), "0:0x0@0");
