@@ -110,7 +110,7 @@ impl fmt::Display for Warning {
                 range.start
             ),
             Self::SkippedMore(places, bytes) => write!(f, "skipped {bytes} more damaged bytes in {places} place(s)"),
-Self::BadRecords(count, offset) => {
+            Self::BadRecords(count, offset) => {
                 write!(f, "skipped {count} damaged record(s), the first at offset {offset}")
             }
             Self::UnknownRecords(count, number) => {
@@ -125,9 +125,9 @@ Self::BadRecords(count, offset) => {
                 write!(f, "skipped {count} line(s) that hold no stack, the first at line {line}")
             }
             Self::StackCopies => f.write_str(
-"the stack copies of --call-graph dwarf are not unwound, so user callers are missing; \
-                 record with `perf record -g` or `pmcstat-rs --unwind dwarf`"),
-Self::UnknownCpu(number) => {
+                "the stack copies of --call-graph dwarf are not unwound, so user callers are missing; \
+                 record with `perf record -g` or with pmcstat-rs"),
+            Self::UnknownCpu(number) => {
                 write!(f, "unknown CPU type {number:#x}; the samples are not affected")
             }
             Self::BadCompression(length, reason) => write!(

@@ -52,31 +52,29 @@ impl Budget {
             return Self::default();
         }
         let with_stacks = || options.requests.iter().filter(|request| request.has_call_chains());
-        // The samples in a second of a busy CPU.
-        let rate = |default: u64| -> u64 {
-            let own = |request| rate_of_period(request).or(options.frequency).unwrap_or(default);
-            with_stacks().map(own).fold(0, u64::saturating_add)
-        };
-        let in_all = |default| rate(default).saturating_mul(cpus as u64);
-        let fits = |default, copy: u32| {
-            rate(default).saturating_mul(u64::from(copy) * RING_MILLISECONDS) <= ring * 1000
+        // `rate` is the samples in a second of a busy CPU.
+        let fits = |rate: u64, copy: u32| {
+            rate.saturating_mul(u64::from(copy) * RING_MILLISECONDS) <= ring * 1000
         };
         let mut stack_copy = options.stack_size.unwrap_or(COPY);
+        // A rate that the user chose is no reason to lower that of the other events.
+        let unchosen = with_stacks().filter(|request| request.toggles.period.is_none()).count();
         let is_affordable = |&frequency: &u64| {
-            in_all(frequency) <= MOST_SAMPLES_A_SECOND
-                && (frequency <= LEAST_FREQUENCY_FOR_RING || fits(frequency, stack_copy))
+            let rate = frequency * unchosen as u64;
+            rate * cpus as u64 <= MOST_SAMPLES_A_SECOND
+                && (frequency <= LEAST_FREQUENCY_FOR_RING || fits(rate, stack_copy))
         };
         let least = FREQUENCIES[FREQUENCIES.len() - 1];
         let frequency = FREQUENCIES.into_iter().find(is_affordable).unwrap_or(least);
         if options.unwind == Unwind::Dwarf || options.stack_size.is_some() {
             return Self { frequency, stack_copy };
         }
-        while stack_copy > LEAST_COPY && !fits(frequency, stack_copy) {
+        let own = |request| rate_of_period(request).or(options.frequency).unwrap_or(frequency);
+        let rate = with_stacks().map(own).fold(0, u64::saturating_add);
+        while stack_copy > LEAST_COPY && !fits(rate, stack_copy) {
             stack_copy /= 2;
         }
-        if rate(frequency) > MOST_ASKED_OF_A_CPU
-            || in_all(frequency) > MOST_ASKED
-            || !fits(frequency, stack_copy)
+        if rate > MOST_ASKED_OF_A_CPU || rate * cpus as u64 > MOST_ASKED || !fits(rate, stack_copy)
         {
             warnings.add(
                 "following only frame pointers, as copies of stacks could overflow the buffers at \
@@ -119,6 +117,7 @@ mod tests {
     fn the_rate_falls_as_cpus_grow() {
         let found = [2, 16, 64, 256].map(|cpus| budget("--all", cpus, ring_size(cpus, true)));
         assert_eq!(found, [(3997, 32), (3997, 32), (997, 32), (251, 32)]);
+        assert_eq!(budget("--unwind dwarf -S cycles -n 7 -S faults", 2, 16 << 20), (3997, 32));
         assert_eq!(budget("--unwind fp --all", 256, 512 << 10), (3997, 0));
     }
 

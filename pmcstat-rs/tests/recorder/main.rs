@@ -5,6 +5,7 @@
 mod arm64;
 mod counting;
 mod docs;
+mod harmless;
 mod install;
 mod labels;
 mod manuals;
@@ -12,6 +13,7 @@ mod names;
 mod outputs;
 mod reports;
 mod sampling;
+mod short_forms;
 mod stopping;
 mod streams;
 mod unwinding;
@@ -23,6 +25,9 @@ use testkit::{Counts, Scratch};
 const SPLIT: [(&str, f64); 3] = [("hot", 0.6), ("warm", 0.3), ("cool", 0.1)];
 /// Runs the rest of a command line as a user without privileges.
 const AS_NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
+/// Defines `await COMMAND...`, which repeats the command until it succeeds, for at most 20 seconds.
+const AWAIT: &str =
+    r#"await() { for try in $(seq 1000); do "$@" && return; sleep 0.02; done; false; }"#;
 
 fn scratch() -> Scratch {
     Scratch::beside(env!("CARGO_BIN_EXE_pmcstat-rs"))
@@ -52,6 +57,22 @@ fn top(scratch: &Scratch, options: &str) -> Counts {
             row["self"].as_u64().unwrap();
     }
     counts
+}
+
+/// The share of the samples whose stack holds all of `parts`, in order.
+fn share(stacks: &Counts, parts: &[&str]) -> f64 {
+    let has_all = |stack: &str| {
+        parts.iter().try_fold(stack, |rest, part| Some(rest.split_once(part)?.1)).is_some()
+    };
+    let matching: u64 =
+        stacks.iter().filter(|(stack, _)| has_all(stack)).map(|stack| stack.1).sum();
+    matching as f64 / stacks.values().sum::<u64>() as f64
+}
+
+/// The stacks of `log`, without inlined frames.
+#[track_caller]
+fn stacks(scratch: &Scratch, options: &str) -> Counts {
+    scratch.run(&format!("pmc-view folded log --no-inline {options}")).folded()
 }
 
 /// The records of `log`.

@@ -10,7 +10,7 @@ fn what_pmcstat_refuses_has_status_64() {
         -C -S a; -W -P a x; -n 9 -s a; -N -R a; -U -s a; -c 0 -p a x; -g -s a; -T -p a x; \
         -O a -s b; -s a -S b; -D . -R a; -e -R a; -M a -S b; -D absent -g -R a; -s a,nonsense; \
         --stat; --freq 1 -s a; --labels -s a; --tls x:0 -S a; --unwind x -S a; \
-        --stack-size 8k -S a; -O - -o - -S a; -q";
+        --unwind fp --stack-size 8k -S a; --all -S a; --all -t 1; --stat -o a.csv x; -O a; -O - -o - -S a; -q";
     for line in lines.split("; ") {
         scratch().run(&format!("pmcstat-rs {line}")).fails(64, "pmcstat-rs: ERROR: ");
     }
