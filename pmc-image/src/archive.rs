@@ -51,10 +51,7 @@ impl Archive {
 
     /// Whether that prefix begins one of our archives, and not just any tar file.
     pub fn starts_with_log(prefix: &[u8]) -> bool {
-        // An archive that was unpacked and packed again may start with any of its entries.
-        let name = prefix.strip_prefix(b"./").unwrap_or(prefix);
-        let starts = [LOG, MANIFEST, "files/", "headers/", "sources/"];
-        Self::is_tar(prefix) && starts.iter().any(|start| name.starts_with(start.as_bytes()))
+        Self::is_tar(prefix) && prefix.starts_with(format!("{LOG}\0").as_bytes())
     }
 
     /// Indexes an uncompressed archive.

@@ -15,6 +15,14 @@ const PREFIX_SIZE: u64 = 512;
 /// A compressed stream that gives nothing in so many bytes is not one of ours.
 const MAX_PACKED_SIZE: u64 = 16 << 20;
 
+const FORMAT_SUFFIXES: &str = "avif bmp bz2 csv gif gz htm html jpeg jpg json jsonl ndjson parquet \
+    pdf pmclog png svg tgz tsv webp xlsx xz yaml zip zst";
+
+/// Whether a name that ends in this suffix, in lower case, promises more than plain text.
+pub fn names_format(suffix: &str) -> bool {
+    FORMAT_SUFFIXES.split(' ').any(|known| known == suffix)
+}
+
 /// What an output is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -34,6 +42,8 @@ pub enum Content {
     Empty,
     Log,
     Archive,
+    /// Any other tar file. It may be an archive that was unpacked and packed again.
+    Tar,
     PerfData,
     Elf,
     Other,
@@ -55,6 +65,7 @@ impl fmt::Display for Content {
             Self::Empty => "empty",
             Self::Log => "a log",
             Self::Archive => "an archive of a log",
+            Self::Tar => "a tar file",
             Self::PerfData => "a perf.data file",
             Self::Elf => "a program or library (ELF)",
             Self::Other => "some other kind of file",
@@ -130,6 +141,8 @@ fn by_prefix(prefix: &[u8]) -> Content {
         Content::Log
     } else if Archive::starts_with_log(prefix) {
         Content::Archive
+    } else if Archive::is_tar(prefix) {
+        Content::Tar
     } else {
         Content::Other
     }

@@ -30,7 +30,7 @@ mod signals;
 mod staged;
 mod unfinished;
 
-pub use content::{Content, Kind};
+pub use content::{Content, Kind, names_format};
 pub use error::Error;
 pub use live::{LiveFile, LiveOptions};
 pub use place::Standard;

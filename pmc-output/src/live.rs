@@ -81,9 +81,15 @@ impl LiveFile {
         let Some(regular) = self.regular.as_mut().filter(|regular| !regular.has_begun) else {
             return Ok(());
         };
-        if let Some(previous) = &regular.previous {
-            content::check_path(previous, regular.options.kind)?;
-            fs::rename(&regular.path, previous).map_err(Error::writing(previous))?;
+        // Its owner could read another user's file whatever its mode, so that makes way too.
+        let is_foreign = regular.options.is_private && !regular.is_new && !mode::is_own(&self.file);
+        if regular.previous.is_some() || is_foreign {
+            if let Some(previous) = &regular.previous {
+                content::check_path(previous, regular.options.kind)?;
+                fs::rename(&regular.path, previous).map_err(Error::writing(previous))?;
+            } else {
+                fs::remove_file(&regular.path).map_err(Error::writing(&regular.name))?;
+            }
             regular.previous = None;
             regular.is_new = true;
             let (file, created) = regular.create()?;

@@ -5,7 +5,7 @@
 use std::fs::File;
 use std::io;
 #[cfg(unix)]
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 /// For what holds kernel addresses, which ordinary users are not meant to know.
@@ -30,6 +30,15 @@ pub fn make_private(file: &File) -> io::Result<()> {
 pub fn is_private(file: &File) -> bool {
     #[cfg(unix)]
     return file.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o077 == 0);
+    #[cfg(not(unix))]
+    true
+}
+
+pub fn is_own(file: &File) -> bool {
+    #[cfg(unix)]
+    return file
+        .metadata()
+        .is_ok_and(|metadata| metadata.uid() == rustix::process::geteuid().as_raw());
     #[cfg(not(unix))]
     true
 }

@@ -76,6 +76,12 @@ impl Place {
         if cfg!(windows) && is_windows_device(name) {
             return Ok(Self::Stream(Stream::Named(name.into())));
         }
+        // The kernel may forbid following a link that another user has planted in /tmp.
+        if let Err(error) = name.metadata()
+            && error.kind() == io::ErrorKind::PermissionDenied
+        {
+            return Err(error);
+        }
         let mut path = name.to_owned();
         for _ in 0..MAX_LINKS {
             let ends_in_slash = path.as_os_str().as_encoded_bytes().ends_with(b"/");

@@ -8,7 +8,7 @@ use pmc_image::{Call, ElfAddress, FrameKind, Image, Role};
 use pmclog_format::PmcFlags;
 
 use crate::recording::Context;
-use crate::{Code, Fit, ImageId, Live, Place, Profile, Recording, Sample};
+use crate::{Code, ImageId, Live, Place, Profile, Recording, Sample};
 
 /// Above these there is only the code that starts a thread. C libraries are often built without
 /// frame pointers, so that a chain can get no further.
@@ -32,10 +32,30 @@ const ENTRIES: [&str; 15] = [
 /// Nothing calls these.
 const OUTERMOST: [&str; 5] =
     ["_start", "_dl_start_user", ".rtld_start", "_ctx_start", "runtime.goexit"];
+/// FreeBSD's kernel stacks begin with one of these.
+const KERNEL_ENTRIES: [&str; 9] = [
+    "fork_trampoline",
+    "fork_exit",
+    "btext",
+    "mi_startup",
+    "fast_syscall_common",
+    "amd64_syscall",
+    "calltrap",
+    "handle_el0_sync",
+    "do_el0_sync",
+];
 /// hwpmc's default limits on a stack's depth, before and since FreeBSD 14.
 const STOCK_LIMITS: [usize; 2] = [128, 512];
 /// Nobody sets a limit on depth below this.
 const LEAST_LIMIT: usize = 8;
+
+/// The limit on depth that a stock log shows by the share of its samples at the greatest depth;
+/// 0 if it shows none.
+pub(crate) fn apparent_limit(greatest_depth: usize, at_it: u64, samples: u64) -> usize {
+    let limit = greatest_depth.next_power_of_two();
+    let is_round = greatest_depth >= LEAST_LIMIT && limit <= greatest_depth + 1;
+    if is_round && at_it > 1 && at_it >= samples / 100 { limit } else { 0 }
+}
 
 /// Why a stack lacks its outer frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -226,18 +246,18 @@ fn find_cut(
     let has_junk = length < stack.len();
     let conventions = &context.conventions;
     // hwpmc gives a user stack one frame less than its limit.
-    let reaches =
-        |limit: usize| (limit - usize::from(!conventions.is_linux)..=limit).contains(&length);
+    let shortfall = usize::from(!conventions.is_linux && !place.is_kernel);
+    let reaches = |limit: usize| (limit - shortfall..=limit).contains(&length);
     let is_at_limit = match conventions.max_depth {
         0 => STOCK_LIMITS.into_iter().any(reaches),
         limit => reaches(limit),
     };
     if is_at_limit && !has_junk && !conventions.is_unwound {
-        return Some(Cut::Depth);
+        return (!is_kernel_entry(place, context)).then_some(Cut::Depth);
     }
     match marked {
         Marked::CopyEnded => Some(Cut::Copy),
-        Marked::Cut if place.is_kernel && conventions.is_unwound => Some(Cut::Depth),
+        Marked::Cut if place.is_kernel && conventions.is_unwound && !has_junk => Some(Cut::Depth),
         Marked::Cut if last.is_generated => Some(Cut::Generated),
         Marked::Cut if conventions.is_unwound || !has_junk => Some(Cut::Other),
         _ if conventions.is_unwound || place.is_kernel && !has_junk => None,
@@ -250,6 +270,12 @@ fn find_cut(
         }
         _ => None,
     }
+}
+
+fn is_kernel_entry(place: Place, context: &Context) -> bool {
+    let Code::At(id, address) = place.code else { return false };
+    let function = context.images[id].image.function_at(address).0.filter(|_| place.is_kernel);
+    function.is_some_and(|function| KERNEL_ENTRIES.map(str::as_bytes).contains(&function.name))
 }
 
 /// A sample's stack as it was logged, apart from the sample.
@@ -296,7 +322,7 @@ impl<'a> Mender<'a> {
 impl Profile {
     /// The images whose files may not be the ones that ran, so that their tables prove nothing.
     pub(crate) fn distrusted_images(&self) -> HashSet<ImageId> {
-        self.images().iter().filter(|used| used.fit != Fit::Plausible).map(|used| used.id).collect()
+        self.images().iter().filter(|used| !used.can_mend).map(|used| used.id).collect()
     }
 }
 

@@ -50,6 +50,8 @@ pub(crate) struct Context {
     /// A PMCALLOCATE is held back until it is clear whether its event's name follows.
     allocation: Option<(u64, Vec<u8>)>,
     has_started: bool,
+    /// The limit on depth that the samples show, for a log that states none.
+    apparent_limit: usize,
 }
 
 impl Context {
@@ -78,6 +80,7 @@ impl Context {
             label_sets,
             allocation: None,
             has_started: false,
+            apparent_limit: 0,
         }
     }
 
@@ -191,7 +194,7 @@ impl Context {
             has_sample_words: capture.is_some_and(|capture| capture.sample_words),
             is_unwound: capture.is_some_and(|capture| capture.is_unwound),
             is_linux: capture.is_some_and(|capture| capture.system == "Linux"),
-            max_depth: capture.map_or(0, |capture| capture.max_depth as usize),
+            max_depth: capture.map_or(self.apparent_limit, |capture| capture.max_depth as usize),
             is_exit_final: !self.facts.format.is_old(),
         };
     }
@@ -343,6 +346,9 @@ fn read_facts<'a>(context: &mut Context, scan: &'a Scan) -> Result<Vec<RawRecord
         events.count(tally.pmc, tally.first_offset, tally.cpu, tally.samples, format.version);
         context.check_limits()?;
     }
+    let samples = scan.tallies.iter().map(|tally| tally.samples).sum();
+    context.apparent_limit =
+        mend::apparent_limit(scan.deepest.depth, scan.deepest.samples, samples);
     let facts = &mut context.facts;
     (facts.records, facts.sample_stamps) = (scan.kinds.clone(), scan.times);
     facts.warnings.extend(bad.first().map(|&first| Warning::BadRecords(bad.len() as u64, first)));

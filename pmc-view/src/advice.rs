@@ -170,9 +170,12 @@ pub(crate) fn about_cut(cause: Cut, recording: &Recording) -> String {
         Cut::Copy if stack_copy < MAX_STACK_COPY => {
             "where the copy of the stack ended; raise --stack-size, to at most 63k"
         }
-        Cut::Copy => "where the largest copy of a stack ends; build with -fno-omit-frame-pointer",
+        Cut::Copy => {
+            "where the largest copy of a stack ends; build with -fno-omit-frame-pointer, and for \
+             over 127 frames raise kernel.perf_event_max_stack"
+        }
         Cut::FramePointer if is_linux => {
-            "in code without frame pointers; record with pmcstat-rs and without --unwind fp, \
+            "in code without frame pointers; record with pmcstat-rs --unwind dwarf, \
              or build with -fno-omit-frame-pointer"
         }
         Cut::FramePointer => "in code without frame pointers; build with -fno-omit-frame-pointer",

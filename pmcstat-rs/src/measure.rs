@@ -94,7 +94,7 @@ pub fn run(kernel: &dyn Kernel, options: &Options) -> Result<u8> {
         report::summary::print(
             summary.as_ref(),
             options,
-            &Ended { elapsed, status, signal, cpu_use },
+            &Ended { elapsed, status, signal: stop.users_signal(), cpu_use },
         );
     }
     outputs.finish(options)?;

@@ -21,6 +21,8 @@ pub struct Stop(Arc<Mutex<State>>);
 #[derive(Debug, Default)]
 struct State {
     signal: Option<i32>,
+    /// The last one from the keyboard, even if it was left to the command.
+    typed: Option<i32>,
     /// The command, until it has been told to stop or has been waited for.
     command: Option<i32>,
     /// Whether the recording lasts until the command has done with a Ctrl-C.
@@ -70,7 +72,10 @@ impl Stop {
     pub fn signal(&self) -> Option<i32> {
         let mut state = self.state();
         if let Some(signal) = signals::take_typed() {
-            let has_reached_command = state.command.is_some_and(signals::shares_group);
+            state.typed = Some(signal);
+            let has_reached_command = state
+                .command
+                .is_some_and(|command| signals::shares_group(command) && !os::has_exited(command));
             if has_reached_command && !state.leaves_keys_to_command {
                 state.command = None;
             }
@@ -82,6 +87,11 @@ impl Stop {
             state.request(signal);
         }
         state.signal
+    }
+
+    /// The signal with which the user stopped the recorder or its command.
+    pub fn users_signal(&self) -> Option<i32> {
+        self.signal().or_else(|| self.state().typed)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -89,13 +89,7 @@ impl Child {
 
     /// Whether it has ended. Its id and its times stay until [`Self::wait`].
     pub fn has_exited(&self) -> bool {
-        let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
-        // SAFETY: zeros are a valid siginfo, and waitid writes only to that.
-        unsafe {
-            let mut info: libc::siginfo_t = std::mem::zeroed();
-            libc::waitid(libc::P_PID, self.pid as libc::id_t, &mut info, flags) != 0
-                || info.si_signo != 0
-        }
+        has_exited(self.pid)
     }
 
     /// How it ended, or `None` while it runs.
@@ -126,5 +120,15 @@ impl Child {
             std::thread::sleep(Duration::from_millis(5));
         }
         self.usage
+    }
+}
+
+/// Whether the child `pid` has ended. It is left to be waited for.
+pub fn has_exited(pid: i32) -> bool {
+    let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+    // SAFETY: zeros are a valid siginfo, and waitid writes only to that.
+    unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        libc::waitid(libc::P_PID, pid as libc::id_t, &mut info, flags) != 0 || info.si_signo != 0
     }
 }

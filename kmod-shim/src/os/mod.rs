@@ -9,7 +9,7 @@ use std::ffi::c_char;
 use std::mem::zeroed;
 use std::time::Duration;
 
-pub use child::{Child, Usage};
+pub use child::{Child, Usage, has_exited};
 #[cfg(target_os = "linux")]
 pub use priority::Urgency;
 use zerocopy::IntoBytes;

@@ -240,9 +240,42 @@ impl<'a> RuleReader<'a> {
             if row.start_address() >= wanted.end {
                 break;
             }
-            if row.end_address() > wanted.start.max(row.start_address()) {
-                visit(row.start_address()..row.end_address(), Rule::new(row, origin));
+            let (start, end) = (row.start_address(), row.end_address());
+            let linked = if origin.is_go { go_linked_part(file, start..end) } else { start..end };
+            for part in [start..linked.start, linked.clone(), linked.end..end] {
+                if part.end > wanted.start.max(part.start) && part.start < wanted.end {
+                    let mut rule = Rule::new(row, origin);
+                    if part != linked {
+                        rule.kind = FrameKind::Frameless;
+                    }
+                    visit(part, rule);
+                }
             }
         }
     }
+}
+
+/// The part of a row of Go's table in which the frame pointer is the function's own. The table
+/// tells only when the stack pointer moves, which is before a prologue links the frame and after an
+/// epilogue has unlinked it.
+fn go_linked_part(file: &ElfFile, row: Range<u64>) -> Range<u64> {
+    let length = row.end.saturating_sub(row.start) as usize;
+    let code = file.code_from(ElfAddress(row.start)).and_then(|code| code.get(..=length));
+    let Some(code) = code.filter(|_| file.machine() == Machine::AMD64) else { return row };
+    let prologue = match code {
+        // mov %rsp,%rbp, since Go 1.21.
+        [0x48, 0x89, 0xe5, ..] => 3,
+        // mov %rbp,N(%rsp); lea N(%rsp),%rbp, with N in no byte, in one and in four.
+        [0x48, 0x89, 0x2c, 0x24, 0x48, 0x8d, ..] => 8,
+        [0x48, 0x89, 0x6c, 0x24, _, 0x48, 0x8d, ..] => 10,
+        [0x48, 0x89, 0xac, 0x24, _, _, _, _, 0x48, 0x8d, ..] => 16,
+        _ => 0,
+    };
+    // add $N,%rsp or sub $-128,%rsp, before the ret.
+    let epilogue = match code {
+        [.., 0x48, 0x83, 0xc4 | 0xec, _, 0xc3] => 4,
+        [.., 0x48, 0x81, 0xc4, _, _, _, _, 0xc3] => 7,
+        _ => 0,
+    };
+    if prologue + epilogue > length as u64 { row } else { row.start + prologue..row.end - epilogue }
 }

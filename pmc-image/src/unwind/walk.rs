@@ -13,6 +13,8 @@ use crate::{ElfAddress, ElfFile, Machine};
 
 /// A stack that goes on beyond so many frames is taken for a loop.
 const MAX_STEPS: usize = 1 << 14;
+/// The most that Linux copies of a stack.
+const LARGEST_COPY: u64 = 63 << 10;
 const MAX_EXPRESSION_STEPS: u32 = 256;
 /// Above these bits, an arm64 return address may hold a signature.
 const ARM64_ADDRESS: u64 = (1 << 48) - 1;
@@ -120,13 +122,13 @@ impl<'a, 'f, M: Fn(u64) -> &'a [u8], L: Fn(u64) -> Located<'f>> Walk<'_, 'a, M, 
     fn leave(&mut self, code: Located<'f>) -> Result<Located<'f>, Ending> {
         let (file, rules, address) = match code {
             Located::Unmapped => return Err(Ending::Lost),
-            // Generated code may keep anything in the frame pointer, and that includes zero.
+            // No larger copy would make generated code keep a frame pointer.
             Located::Opaque => return self.by_frame_pointer(false).or(Err(Ending::Lost)),
             Located::InFile(file, rules, address) => (file, rules, address),
         };
         let table = rules.table(file);
         let Some(rule) = rules.at(file, address) else {
-            return self.by_frame_pointer(table.is_go());
+            return self.leave_without_table(table.is_go());
         };
         let rule = &*rule;
         if rule.kind == FrameKind::Outermost {
@@ -146,11 +148,22 @@ impl<'a, 'f, M: Fn(u64) -> &'a [u8], L: Fn(u64) -> Located<'f>> Walk<'_, 'a, M, 
             Ok(pc) if pc == before.0 && self.stack_pointer() <= before.1 => Err(Ending::Lost),
             Ok(pc) => self.enter(pc, !rule.is_signal_frame()),
             Err(ending) if rule.kind != FrameKind::Framed => Err(ending),
-            Err(ending) => self.by_frame_pointer(false).map_err(|own| match own {
-                Ending::Whole => own,
-                _ => ending,
-            }),
+            Err(ending) => self.by_frame_pointer(false).or(Err(ending)),
         }
+    }
+
+    fn leave_without_table(&mut self, is_go: bool) -> Result<Located<'f>, Ending> {
+        // A return address on top of the stack shows that the function has made no frame.
+        let top = self.stack_pointer().filter(|_| !self.is_return).and_then(|top| self.read(top));
+        let call = top.and_then(|word| self.call_before(word));
+        let skips_caller = self.thread.machine != Machine::ARM64
+            && matches!(call, Some((Call::Direct(_) | Call::Indirect, _)));
+        let skipped_at = self.steps.len();
+        let code = self.by_frame_pointer(is_go)?;
+        if skips_caller {
+            self.steps.insert(skipped_at, Step::Gap);
+        }
+        Ok(code)
     }
 
     /// Go links every frame that takes room, also across its switches of stacks.
@@ -320,8 +333,8 @@ impl<'a, 'f, M: Fn(u64) -> &'a [u8], L: Fn(u64) -> Located<'f>> Walk<'_, 'a, M, 
         if self.link.is_none() {
             let frame = self.registers.get(frame_pointer).ok_or(Ending::Lost)?;
             if frame == 0 {
-                // In a sampled function without a table, a zero is no sign of the outermost.
-                return Err(if is_go || self.is_return { Ending::Whole } else { Ending::Lost });
+                // Other code may keep anything in the frame pointer, and that includes zero.
+                return Err(if is_go { Ending::Whole } else { Ending::Lost });
             }
             if !is_go && self.stack_pointer().is_some_and(|top| frame < top) {
                 return Err(Ending::Lost);
@@ -329,7 +342,9 @@ impl<'a, 'f, M: Fn(u64) -> &'a [u8], L: Fn(u64) -> Located<'f>> Walk<'_, 'a, M, 
             caller_frame = self.read(frame);
             pc = self.read(frame.wrapping_add(word_size)).filter(|_| caller_frame.is_some());
             if pc.is_none() {
-                let lost = if is_go { Ending::CopyEnded } else { Ending::Lost };
+                let top = self.first.get(stack_pointer).unwrap_or(0);
+                let could_be_copied = is_go && frame.wrapping_sub(top) < LARGEST_COPY;
+                let lost = if could_be_copied { Ending::CopyEnded } else { Ending::Lost };
                 self.link = Some(self.position_in_chain(frame).ok_or(lost)?);
             }
             // On arm64 a function's variables may lie above its link.

@@ -28,6 +28,8 @@ pub struct Snapshot {
     pub version: Version,
     /// The words that have gone into the ring since the last look, as far as it still has them.
     pub changes: Vec<Word>,
+    /// If it had lost some, the stamp of the last look.
+    pub overran_since: Option<u64>,
     /// The threads' entries, and stamps from before and after they were read.
     pub current: Vec<Word>,
     pub before: u64,
@@ -57,6 +59,7 @@ struct Publisher {
     version: Version,
     /// [`header::WRITTEN`] at the last look.
     read_until: u64,
+    last_look: u64,
 }
 
 impl Drain {
@@ -77,7 +80,7 @@ impl Drain {
 
     /// Looks at each file, and keeps the snapshots for [`Self::take`].
     pub fn copy(&mut self) {
-        if !self.is_closed && self.waiting_bytes < MAX_WAITING {
+        if !self.is_closed {
             self.look();
         }
     }
@@ -106,6 +109,9 @@ impl Drain {
             self.last_search = Some(Instant::now());
         }
         self.publishers.retain(|_, publisher| {
+            if self.waiting_bytes >= MAX_WAITING {
+                return true;
+            }
             let snapshot = publisher.look().unwrap_or_else(|_| publisher.last_snapshot());
             let is_alive = snapshot.is_alive;
             let words = snapshot.changes.len() + snapshot.current.len();
@@ -151,6 +157,7 @@ impl Drain {
             file,
             version,
             read_until,
+            last_look: 0,
         })
     }
 }
@@ -171,8 +178,11 @@ impl Publisher {
         read(&self.file, FIRST_THREAD * WORDS, &mut current)?;
         let after = now();
         let is_alive = files::is_alive(&self.file);
+        let changes = self.read_ring()?;
+        let last_look = std::mem::replace(&mut self.last_look, before);
         Ok(Snapshot {
-            changes: self.read_ring()?,
+            overran_since: (changes.len() == self.version.ring_words).then_some(last_look),
+            changes,
             current,
             before,
             after,
@@ -189,6 +199,7 @@ impl Publisher {
             file: self.number,
             version: self.version,
             changes: Vec::new(),
+            overran_since: None,
             current: Vec::new(),
             before: stamp,
             after: stamp,

@@ -9,6 +9,8 @@ use crate::layout::*;
 
 /// For each thread.
 const MAX_SPANS: usize = 1 << 20;
+/// More stamps than pass while a file is read: seconds, on any clock.
+const LONGEST_LOOK: u64 = 1 << 35;
 
 /// The stamps between which a thread is known to have had some labels.
 #[derive(Debug)]
@@ -26,12 +28,15 @@ pub struct History {
     /// By the position of a thread's entry.
     spans: Vec<VecDeque<Span>>,
     position_of: HashMap<u32, usize>,
+    /// When changes were lost, perhaps all those of a thread.
+    overruns: VecDeque<Range<u64>>,
     ended: Option<u64>,
 }
 
 impl History {
     pub fn add(&mut self, snapshot: &Snapshot) {
         let mut buffer = [0; WORDS];
+        self.overruns.extend(snapshot.overran_since.map(|since| since..snapshot.after));
         let mut rest = &snapshot.changes[..];
         while !rest.is_empty() {
             // After an overrun, or an entry that is still being written, the next is searched for.
@@ -66,7 +71,8 @@ impl History {
             self.spans.resize_with(position + 1, VecDeque::new);
         }
         let spans = &mut self.spans[position];
-        let mut since = if stamp == 0 { seen } else { stamp };
+        // A span in the future would never be forgotten.
+        let mut since = if stamp == 0 { seen } else { stamp.min(seen + LONGEST_LOOK) };
         let mut follows_gap = stamp == 0 || number != 1;
         let mut is_new_thread = true;
         if let Some(last) = spans.back_mut() {
@@ -105,7 +111,10 @@ impl History {
 
     /// The packed labels of a thread at `stamp`.
     pub fn text_at(&self, tid: u32, stamp: u64) -> Result<&[u8], Lost> {
-        let Some(&position) = self.position_of.get(&tid) else { return Ok(&[]) };
+        let Some(&position) = self.position_of.get(&tid) else {
+            let is_lost = self.overruns.iter().any(|overrun| overrun.contains(&stamp));
+            return if is_lost { Err(Lost) } else { Ok(&[]) };
+        };
         let spans = &self.spans[position];
         let next = spans.partition_point(|span| span.stamps.start <= stamp);
         let last = next.checked_sub(1).map(|last| &spans[last]);
@@ -125,6 +134,7 @@ impl History {
 
     /// False if the program ended before `horizon`, so that nothing is left.
     pub fn forget_before(&mut self, horizon: u64) -> bool {
+        self.overruns.retain(|overrun| overrun.end >= horizon);
         for spans in &mut self.spans {
             while spans.len() > 1 && spans[0].stamps.end < horizon {
                 forget_first(spans);

@@ -37,6 +37,7 @@ fn each_stamp_has_its_labels_and_an_overrun_is_told() {
     let stamps = [now(), flood[0], flood[90], flood[110], flood[room + 99]];
     let found = stamps.map(|stamp| value_at(&mut watcher, pid, tid, stamp));
     assert_eq!(found, ["", "lost", "lost", "110", &((room + 99) % 1000).to_string()]);
+    assert_eq!(value_at(&mut watcher, pid, 0, flood[0]), "lost", "a thread that left no trace");
 
     watcher.drain_in_background().unwrap();
     let first = change("first");
@@ -101,5 +102,30 @@ fn a_process_with_the_same_id_in_another_namespace_is_left_alone() {
         let stamp = change_version_1(&file, 1, 0, b'a');
         let mut watcher = Watcher::in_folder(folder.path(), |_, _| true);
         assert_eq!(value_at(&mut watcher, 7, 8, stamp), right);
+    }
+}
+
+#[test]
+#[cfg(target_endian = "little")]
+fn the_kept_file_of_each_version_is_read() {
+    let kept = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/logs/pmc-labels");
+    for version in ["v1", "v2"] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut watcher = Watcher::in_folder(folder.path(), |_, _| true);
+        watcher.poll();
+        let mut file = File::create(folder.path().join("pmc-labels.7")).unwrap();
+        file.lock().unwrap();
+        let packed = File::open(kept.join(format!("{version}.gz"))).unwrap();
+        io::copy(&mut flate2::read::GzDecoder::new(packed), &mut file).unwrap();
+        while watcher.histories.is_empty() {
+            watcher.catch_up();
+        }
+        let truth = std::fs::read_to_string(kept.join(format!("{version}.txt"))).unwrap();
+        assert_eq!(truth.lines().count(), 3);
+        for line in truth.lines() {
+            let [tid, stamp, value] = line.split(' ').collect::<Vec<_>>()[..] else { panic!() };
+            let found = value_at(&mut watcher, 7, tid.parse().unwrap(), stamp.parse().unwrap());
+            assert_eq!(found, value, "{version}");
+        }
     }
 }

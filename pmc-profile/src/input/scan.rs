@@ -33,6 +33,24 @@ pub struct Tally {
     pub samples: u64,
 }
 
+/// The greatest depth of a stack, and the samples that have it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Deepest {
+    pub depth: usize,
+    pub samples: u64,
+}
+
+impl Deepest {
+    #[inline]
+    fn add(&mut self, other: Self) {
+        if other.depth > self.depth {
+            *self = other;
+        } else if other.depth == self.depth {
+            self.samples += other.samples;
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Scan {
     /// Runs of whole records.
@@ -44,6 +62,7 @@ pub struct Scan {
     pub kinds: BTreeMap<Kind, u64>,
     /// The least and greatest stamp of a sample.
     pub times: Option<(u64, u64)>,
+    pub deepest: Deepest,
     /// Where another log begins, and so this one ends.
     pub next_log: Option<u64>,
     skipped: Vec<Range<u64>>,
@@ -127,6 +146,7 @@ pub(super) struct Samples {
     open: HashMap<(PmcId, u16), usize>,
     last: usize,
     times: Option<(u64, u64)>,
+    deepest: Deepest,
     without_callers: u64,
 }
 
@@ -141,6 +161,7 @@ impl Samples {
             });
         }
         self.tallies[self.last].samples += 1;
+        self.deepest.add(Deepest { depth: 1 + taken.callers.len(), samples: 1 });
         self.without_callers += u64::from(raw.kind() == Kind::PcSample);
         self.times = Some(widen(self.times, (raw.time(), raw.time())));
     }
@@ -154,6 +175,7 @@ impl Samples {
         let total: u64 = self.tallies.iter().map(|tally| tally.samples).sum();
         scan.count(Kind::CallChain, total - self.without_callers);
         scan.count(Kind::PcSample, self.without_callers);
+        scan.deepest = self.deepest;
         (scan.tallies, scan.times) = (self.tallies, self.times);
     }
 }
@@ -199,6 +221,7 @@ impl Scan {
         next.kinds.into_iter().for_each(|(kind, count)| self.count(kind, count));
         next.skipped.into_iter().for_each(|gap| self.skip(gap));
         self.times = next.times.map(|times| widen(self.times, times)).or(self.times);
+        self.deepest.add(next.deepest);
         self.cut_at = self.cut_at.or(next.cut_at);
         self.next_log = next.next_log;
     }

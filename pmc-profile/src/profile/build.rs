@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::count::{Counted, Counter, Counts};
 use super::draft::{Loose, ordered, positions};
 use super::filter::Sieve;
+use super::fit::{Calls, judge};
 use super::key::{GroupKey, Place};
 use super::name::{self, Named, Namer};
 use super::stacks::{Ending, mend_all};
@@ -26,7 +27,7 @@ pub fn from_counters(
     let places = ordered(parts.iter().flat_map(|part| part.places.iter().copied()).collect());
     let mut images = image_uses(&parts, &places, context);
 
-    let distrusted = images.values().filter(|used| used.fit != Fit::Plausible);
+    let distrusted = images.values().filter(|used| !used.can_mend);
     let distrusted = distrusted.map(|used| used.id).collect();
     let logged_places: Vec<_> = parts.iter().map(|part| part.places.len()).collect();
     let endings: Vec<_> =
@@ -114,11 +115,19 @@ fn image_uses(
     for (&id, overruns) in parts.iter().flat_map(|part| &part.overruns) {
         hits.entry(id).or_default().1 += overruns;
     }
+    let check = |(&id, hit): (&ImageId, &(u64, u64, &[Place]))| {
+        (id, Calls::check(&context.images[id].image, hit.2))
+    };
+    let calls: BTreeMap<_, _> = hits.par_iter().map(check).collect();
+    let are_files_confirmed = calls.values().flatten().any(Calls::confirm);
     let judge = |(id, (samples, overruns, places)): (ImageId, (u64, u64, &[Place]))| {
         let image = context.images[id].image.clone();
-        let fit = fit::judge(&image, places, samples, overruns);
+        let calls = calls[&id].as_ref();
+        let fit = calls.map_or(Fit::Plausible, |calls| judge(&image, calls, samples, overruns));
+        let can_mend =
+            fit == Fit::Plausible && calls.is_none_or(|calls| calls.agree() && are_files_confirmed);
         let matters = !places.is_empty() || fit != Fit::Plausible;
-        matters.then_some((id, ImageUse { image, id, samples, unnamed: 0, fit }))
+        matters.then_some((id, ImageUse { image, id, samples, unnamed: 0, fit, can_mend }))
     };
     hits.into_par_iter().filter_map(judge).collect()
 }

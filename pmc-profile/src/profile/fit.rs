@@ -25,24 +25,53 @@ pub enum Fit {
     Refused(String),
 }
 
-/// Judges `image` by the distinct places that were hit in it, and by the samples inside it and
-/// just past its end. Only two independent signs together refuse a file.
-pub fn judge(image: &Image, places: &[Place], samples: u64, overruns: u64) -> Fit {
-    let identity = image.identity();
-    let is_known = identity.is_verifiable() || image.has_logged_functions();
-    let Some(file) = (!is_known).then(|| image.file()).flatten() else { return Fit::Plausible };
-    let returns = places.iter().filter_map(|place| match place.code {
-        Code::At(_, address) if place.is_return => Some(address),
-        _ => None,
-    });
-    let returns: Vec<_> = returns.step_by(places.len() / MAX_CHECKED + 1).collect();
-    let verdicts =
-        returns.iter().filter_map(|at| file.follows_call(ElfAddress(at.0.wrapping_add(1))));
-    let (checked, after_calls) =
-        verdicts.fold((0, 0), |(all, good), follows| (all + 1, good + usize::from(follows)));
+/// The distinct return addresses in an image, and how many of them follow a call in its file.
+#[derive(Debug, Default)]
+pub struct Calls {
+    returns: Vec<ElfAddress>,
+    checked: usize,
+    after_calls: usize,
+}
 
+impl Calls {
+    /// `None` if the log tells the image's build, or no file was found.
+    pub fn check(image: &Image, places: &[Place]) -> Option<Self> {
+        if image.identity().is_verifiable() || image.has_logged_functions() {
+            return None;
+        }
+        let file = image.file()?;
+        let returns = places.iter().filter_map(|place| match place.code {
+            Code::At(_, address) if place.is_return => Some(address),
+            _ => None,
+        });
+        let returns = returns.step_by(places.len() / MAX_CHECKED + 1).collect();
+        let mut calls = Self { returns, ..Self::default() };
+        for address in &calls.returns {
+            if let Some(follows) = file.follows_call(ElfAddress(address.0.wrapping_add(1))) {
+                calls.checked += 1;
+                calls.after_calls += usize::from(follows);
+            }
+        }
+        Some(calls)
+    }
+
+    /// Whether nothing in them speaks against the file.
+    pub fn agree(&self) -> bool {
+        self.after_calls * 100 >= self.checked * LEAST_PERCENT_AFTER_CALLS
+    }
+
+    /// Whether something in them speaks for it.
+    pub fn confirm(&self) -> bool {
+        self.after_calls > 0 && self.agree()
+    }
+}
+
+/// Judges `image` by its return addresses, and by the samples inside it and just past its end.
+/// Only two independent signs together refuse a file.
+pub fn judge(image: &Image, calls: &Calls, samples: u64, overruns: u64) -> Fit {
+    let Calls { ref returns, checked, after_calls } = *calls;
     let runs_over = overruns >= 10 && overruns > samples / 4;
-    if checked < ENOUGH_TO_DOUBT || after_calls * 100 >= checked * LEAST_PERCENT_AFTER_CALLS {
+    if checked < ENOUGH_TO_DOUBT || calls.agree() {
         let is_confirmed = after_calls >= ENOUGH_TO_DOUBT;
         return match runs_over && !is_confirmed {
             true => Fit::Doubtful(format!("{overruns} samples lie past the end of its code")),

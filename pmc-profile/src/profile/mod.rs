@@ -157,6 +157,8 @@ pub struct ImageUse {
     pub unnamed: u64,
     /// Whether its file looks like the one that ran.
     pub fit: Fit,
+    /// Whether it is so surely that one that its unwind table may change stacks.
+    pub(crate) can_mend: bool,
 }
 
 /// Samples counted by stack. Frames are in order of name, and rows in order of their frames.

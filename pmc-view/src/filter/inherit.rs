@@ -21,7 +21,7 @@ pub fn inherited<'a>(
 ) -> Vec<&'a Change> {
     let forebears = std::iter::successors(life.parent, |&(parent, _)| lives.all[parent].parent);
     let mut changes: Vec<_> = forebears
-        .flat_map(|(parent, count)| lives.all[parent].changes[..count].iter().rev())
+        .flat_map(|(parent, count)| lives.all[parent].changes.iter().take(count).rev())
         .collect();
     changes.reverse();
 

@@ -43,6 +43,8 @@ pub struct Life {
     pub pid: i32,
     start: Moment,
     exit: Option<Moment>,
+    /// When it was last named, and the position of that among its changes.
+    last_name: Option<(Moment, usize)>,
     /// The life that forked it, and how many changes that had had by then.
     pub parent: Option<(usize, usize)>,
     /// Its changes of name and mappings, in time order.
@@ -63,12 +65,17 @@ pub struct Lives {
     pub images: HashMap<u32, ImageInfo>,
     /// Positions in `all`, in time order.
     by_pid: HashMap<i32, Vec<usize>>,
+    /// On Linux our recorder learns a new program's name before its path, which the EXEC needs.
+    names_precede_execs: bool,
 }
 
 impl Lives {
     /// Makes a pass over the log. Only the kernel's life is kept so far.
     pub fn read(recording: &Recording) -> Result<Self, Error> {
-        let mut lives = Self::default();
+        let facts = recording.facts();
+        let is_linux = facts.capture.as_ref().is_some_and(|capture| capture.system == "Linux");
+        let mut lives =
+            Self { names_precede_execs: is_linux && !facts.is_from_perf, ..Self::default() };
         let mut changes = Vec::new();
         let mut assembler = Assembler::default();
         super::for_each_kept(recording, None, |raw| {
@@ -97,9 +104,13 @@ impl Lives {
             Change::Record(bytes) => match decode(format, bytes) {
                 Some(Body::MapIn(map)) => self.living(map.pid, moment),
                 Some(Body::Attach(attach)) => self.living(attach.pid, moment),
-                Some(Body::ProcessCreate(process)) => self.living(process.pid, moment),
+                Some(Body::ProcessCreate(process)) => {
+                    let life = self.living(process.pid, moment);
+                    self.all[life].last_name = Some((moment, self.all[life].changes.len()));
+                    life
+                }
                 Some(Body::MapOut(unmap)) => self.latest_or_new(unmap.pid, moment),
-                Some(Body::Exec(exec)) => self.begin(exec.pid, moment, None),
+                Some(Body::Exec(exec)) => self.exec(exec.pid, moment),
                 Some(Body::Fork(fork)) => {
                     let parent = self.latest(fork.parent);
                     let parent = parent.map(|life| (life, self.all[life].changes.len()));
@@ -121,10 +132,20 @@ impl Lives {
         self.all[life].changes.push(change);
     }
 
+    fn exec(&mut self, pid: i32, moment: Moment) -> usize {
+        let old = self.latest(pid).filter(|_| self.names_precede_execs);
+        let named = old.and_then(|old| Some((old, self.all[old].last_name.take()?)));
+        let Some((old, (named_at, position))) = named else { return self.begin(pid, moment, None) };
+        let life = self.begin(pid, named_at, None);
+        self.all[life].changes = self.all[old].changes.split_off(position);
+        life
+    }
+
     fn begin(&mut self, pid: i32, start: Moment, parent: Option<(usize, usize)>) -> usize {
         let life = self.all.len();
         let is_kept = pid == KERNEL_PID;
-        self.all.push(Life { pid, start, exit: None, parent, changes: Vec::new(), is_kept });
+        let changes = Vec::new();
+        self.all.push(Life { pid, start, exit: None, last_name: None, parent, changes, is_kept });
         self.by_pid.entry(pid).or_default().push(life);
         life
     }

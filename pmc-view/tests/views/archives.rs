@@ -63,7 +63,7 @@ fn every_format_version_that_was_released_still_opens() {
         let folder = "$REPO/tests/logs/pmcstat-rs";
         let stacks = scratch()
             .run(&format!(
-                "mkdir empty; pmc-view folded {folder}/{sample} --sysroot empty --no-inline"
+                "mkdir empty; pmc-view folded {folder}/{sample} --sysroot empty --no-inline --hide gap"
             ))
             .ok()
             .out;

@@ -176,7 +176,9 @@ fn time_stamps_are_unsigned() {
 fn stacks_at_the_limit_are_reported() {
     let mut app = Fixture::new();
     app.samples(7, &["a"; 8].join(";")).samples(3, "main;c");
-    app.view("info").shows("70.0% (7) at the greatest depth, 8 frames, and so probably cut");
+    app.view("info")
+        .shows("70.0% (7) at the greatest depth, 8 frames 70.0% (7) are cut at the kernel's limit");
+    app.samples(1, &["a"; 9].join(";")).view("folded").quiet();
 }
 
 #[test]

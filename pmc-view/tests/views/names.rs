@@ -79,7 +79,7 @@ fn a_return_address_after_the_last_call_is_still_the_caller_s() {
     let end = app.library.range("doomed").end;
     assert_eq!(end, app.library.start("next"));
     app.log.samples(1, &[BIAS + end, BIAS + end]);
-    assert_eq!(app.view("folded").folded(), counts([("doomed;next", 1)]));
+    assert_eq!(app.view("folded").folded(), counts([("[cut];doomed;[gap];next", 1)]));
 }
 
 /// Links `a.so` and `b.so` with one function each at the same address, and returns that and their start.

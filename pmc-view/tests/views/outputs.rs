@@ -48,9 +48,9 @@ fn each_kind_of_output_replaces_only_what_it_should() {
     let scratch = saved();
     scratch.sh("mkdir old; cp log old/log; gzip < log > old/packed; cp root/lib/app.so old/elf
         printf PERFILE2 > old/perf; echo PMCL notes > old/text; : > old/empty
-        tar -cf old/tar root; pmc-view archive log -o old/archive");
+        mkdir sources; tar -cf old/tar sources; pmc-view archive log -o old/archive");
     for (view, replaced) in [
-        ("top", &["text", "empty", "tar"][..]),
+        ("top", &["text", "empty"][..]),
         ("filter", &["log", "packed", "empty"]),
         ("archive", &["archive", "empty"]),
     ] {

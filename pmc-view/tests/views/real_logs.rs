@@ -146,3 +146,14 @@ fn info_describes_the_public_logs() {
         .shows("1369 missing* /boot/kernel/pf.ko");
     public("info", "fbsd12-atom-r311848").shows("4.2 s, from 0.0 to 4.2 s");
 }
+
+#[test]
+fn a_stock_log_s_stacks_at_the_kernel_s_limit_hang_under_cut() {
+    let logs = "$REPO/tests/logs/freebsd-12.1";
+    let stacks =
+        scratch().run(&format!("pmc-view folded {logs}/tree.pmclog --sysroot {logs}/sysroot"));
+    let stacks = stacks.folded();
+    let cut: Vec<_> = stacks.iter().filter(|(stack, _)| stack.starts_with("[cut]")).collect();
+    assert!(cut.iter().all(|(stack, _)| stack.starts_with("[cut];abyss;")), "{cut:?}");
+    assert_eq!(cut.iter().map(|(_, samples)| **samples).sum::<u64>(), 149);
+}

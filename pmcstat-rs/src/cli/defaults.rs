@@ -7,7 +7,6 @@ use crate::events::Spec;
 use crate::failure::{Result, Status};
 
 const LOG: &str = "out.pmclog";
-const OTHER_FORMATS: [&str; 9] = ["csv", "gz", "html", "pdf", "png", "svg", "tsv", "yaml", "zst"];
 
 /// Gives a command, `-t` or `--all` without any event flag its event and its log. `flags` are the
 /// short flags that were given, and gains those that they stand for.
@@ -53,7 +52,7 @@ pub fn complete(options: &mut Options, has_format: bool) -> Result<()> {
     };
     let suffix = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     options.json |= suffix == "json";
-    if OTHER_FORMATS.contains(&&*suffix) {
+    if !options.json && pmc_output::names_format(&suffix) {
         return Err(Status::Usage.because(format!(
             "-o {}: --stat writes text or JSON; end the name with .txt or .json, or give --format",
             path.display()

@@ -45,6 +45,7 @@ impl Kernel for Linux {
         warnings: &mut Warnings,
     ) -> Result<Box<dyn Counters>> {
         kmod_shim::os::raise_file_limit();
-        Ok(Box::new(counters::PerfCounters::open(options, targets, warnings)?))
+        let targets = open::without_forbidden_descendants(targets, options, warnings);
+        Ok(Box::new(counters::PerfCounters::open(options, &targets, warnings)?))
     }
 }

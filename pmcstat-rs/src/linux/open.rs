@@ -3,12 +3,12 @@
 use std::fs::File;
 use std::io;
 
-use kmod_shim::perf_event::{Counter, Settings};
+use kmod_shim::perf_event::{Counter, Settings, Source};
 
 use super::procfs;
 use crate::backend::Targets;
-use crate::cli::Request;
-use crate::failure::{Doing, Failure, Result, Status};
+use crate::cli::{Options, Request};
+use crate::failure::{Doing, Failure, Result, Status, Warnings};
 
 /// Enough for the log, and for the files that are being read at one time.
 const SPARE_DESCRIPTORS: usize = 16;
@@ -53,6 +53,29 @@ pub fn open_at(
         Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(None),
         outcome => outcome.map(Some),
     }
+}
+
+/// A target may have started a program as another user, which must not keep it from being measured.
+pub fn without_forbidden_descendants(
+    targets: &Targets,
+    options: &Options,
+    warnings: &mut Warnings,
+) -> Targets {
+    let mut targets = targets.clone();
+    if !options.requests.iter().any(|request| request.toggles.descendants) {
+        return targets;
+    }
+    let trial = Settings { source: Source::NOTHING, exclude_kernel: true, ..Settings::default() };
+    targets.descendants.retain(|&pid| {
+        let outcome = Counter::open(&trial, Some(pid), None, None);
+        let is_forbidden =
+            outcome.is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
+        if is_forbidden {
+            warnings.add(format!("-t: only root may measure process {pid}, so it is left out"));
+        }
+        !is_forbidden
+    });
+    targets
 }
 
 /// Fails if descriptors are about to run out. Whatever is read from `/proc`, sysfs or a program's

@@ -92,8 +92,10 @@ impl StackBuilder {
         space: Option<&Space>,
     ) -> Ending {
         let locate = |address| space.map_or(Located::Unmapped, |space| space.locate(address));
-        // In an exec or an exit, the registers are those of a program that is gone.
-        if !sample.is_user_mode && matches!(locate(state.pc), Located::Unmapped) {
+        // In an exec or an exit, the registers are those of a program that is gone. A process of
+        // another namespace has the id 0, and its callers are truly missing.
+        if !sample.is_user_mode && sample.pid != 0 && matches!(locate(state.pc), Located::Unmapped)
+        {
             return Ending::Whole;
         }
         let missed = Cell::new(None);
@@ -125,10 +127,11 @@ impl StackBuilder {
 
         // The sample's own address is the more precise.
         self.frames.push(if sample.is_user_mode { sample.address } else { pc });
-        // A reader steps back from every caller's address.
+        // A reader steps back from every caller's address, and on arm64 first clears its low bit.
+        let step_back = if cfg!(target_arch = "aarch64") { 2 } else { 1 };
         self.frames.extend(self.steps[1..].iter().map(|step| match *step {
             Step::Return(address) => address,
-            Step::At(address) => address.wrapping_add(1),
+            Step::At(address) => address.wrapping_add(step_back),
             Step::Gap => GAP_ADDRESS,
         }));
         if self.frames.len() > MAX_FRAMES {

@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use pmc_profile::{Facts, Live, Options};
 use pmclog_format::{Body, Format, Preamble, Record, Records};
@@ -40,6 +41,8 @@ pub struct Summary {
     pub facts: Facts,
     /// The samples of each sampling event, in the order of the command line.
     pub samples: Vec<(String, u64)>,
+    /// The CPU time that the samples stand for, as far as their rates tell it.
+    pub sampled_time: Duration,
     pub bytes: u64,
 }
 
@@ -104,7 +107,10 @@ impl Writer {
         let events = live.events();
         let sampling =
             events.iter().filter(|event| event.mode.is_none_or(|mode| mode.is_sampling()));
+        let by_frequency = live.events().iter().filter(|event| event.frequency > 0);
+        let seconds = by_frequency.map(|event| event.samples() as f64 / event.frequency as f64);
         Ok(Summary {
+            sampled_time: Duration::from_secs_f64(seconds.fold(0.0, f64::max)),
             facts: live.facts().clone(),
             samples: sampling.map(|event| (event.name.clone(), event.samples())).collect(),
             bytes: self.offset,

@@ -35,6 +35,11 @@ impl Reports {
     /// Checks their files, and changes none.
     pub fn check(options: &Options, plan: &mut Plan) -> Result<Self> {
         let analyses = &options.analyses;
+        if analyses.gprof {
+            let folder = analyses.gprof_dir.as_deref().unwrap_or(Path::new("."));
+            let trial = tempfile::tempfile_in(folder).map(drop);
+            explain_write(trial, &format!("in {}", folder.display()))?;
+        }
         let mut route = |path: &Option<PathBuf>| {
             let Some(path) = path else { return Ok(None) };
             if path == Path::new("-") {

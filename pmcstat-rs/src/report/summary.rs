@@ -19,14 +19,16 @@ pub struct Ended {
     pub elapsed: Duration,
     /// That of the command, if it has ended.
     pub status: Option<ExitStatus>,
-    /// The signal that stopped the recorder.
+    /// The signal with which the user stopped the run.
     pub signal: Option<i32>,
     pub cpu_use: Option<CpuUse>,
 }
 
 pub fn print(summary: Option<&Summary>, options: &Options, ended: &Ended) {
     let losses = summary.map_or(Vec::new(), |summary| pmc_view::advice::losses(&summary.facts));
-    let gaps = [failure(options, ended), unsampled_children(options, ended), waiting(ended)];
+    let sampled = summary.map_or(Duration::ZERO, |summary| summary.sampled_time);
+    let gaps =
+        [failure(options, ended), unsampled_children(options, ended), waiting(ended, sampled)];
     for warning in losses.into_iter().chain(gaps.into_iter().flatten()) {
         say(&format!("WARNING: {warning}"));
     }
@@ -92,9 +94,10 @@ fn unsampled_children(options: &Options, ended: &Ended) -> Option<String> {
     })
 }
 
-fn waiting(ended: &Ended) -> Option<String> {
+fn waiting(ended: &Ended, sampled: Duration) -> Option<String> {
     let CpuUse { own, children } = ended.cpu_use?;
-    let used = own + children;
+    // The time of a child that has outlived its parent shows only in the samples.
+    let used = sampled.max(own + children);
     (ended.elapsed >= 2 * LEAST_TIME && used < ended.elapsed / 2).then(|| {
         format!(
             "the threads mostly waited: they used {:.2} s of CPU time in {:.2} s, and samples show \

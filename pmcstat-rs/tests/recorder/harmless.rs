@@ -107,3 +107,13 @@ fn sigterm_ends_a_recorder_whose_log_nobody_reads() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs root and tmux"]
+fn ctrl_c_ends_a_stuck_recorder_once_its_command_is_dead() {
+    let terminal = Terminal::new(with_programs("split"));
+    terminal.press("'mkfifo pipe; pmcstat-rs -O pipe ./split 1000000' Enter");
+    // The second is the command, which waits to exec.
+    terminal.0.sh(&format!("{AWAIT}; await sh -c '[ $(pgrep -cf ^pmcstat-rs.-O.pipe) = 2 ]'"));
+    terminal.press("C-c").shows("nothing reads the output");
+}

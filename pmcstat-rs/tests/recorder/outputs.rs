@@ -165,3 +165,33 @@ fn a_temporary_folder_without_room_is_named() {
         .run("mkdir tmp; ulimit -f 1; TMPDIR=$PWD/tmp pmcstat-rs -P cpu-clock -O /dev/null -G graph true");
     outcome.fails(71, &format!("ERROR: cannot write a temporary file in {}: ", folder.display()));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_folder_that_gprof_s_files_cannot_go_into_is_refused_before_the_run() {
+    let scratch = with_logs();
+    scratch.run("pmcstat-rs -P cpu-clock -g -D /proc touch ran").fails(71, "in /proc");
+    assert!(!scratch.path("ran").exists());
+}
+
+#[test]
+#[ignore = "needs root"]
+fn root_s_log_is_never_left_in_another_user_s_file() {
+    let scratch = scratch();
+    let script = format!("{AS_NOBODY} touch log; pmcstat-rs -q -O log true; stat -c '%u %a' log");
+    assert_eq!(scratch.sh(&script), "0 600\n");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn filter_keeps_nothing_of_the_program_on_the_other_side_of_an_exec() {
+    let scratch = crate::with_programs("split");
+    scratch.sh(r#"cp /bin/sh before; mv split after
+        echo 'i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done; exec ./after 100' > script
+        pmcstat-rs -q -O log ./before script"#);
+    for (kept, dropped) in [("before", "after"), ("after", "before")] {
+        let dump = scratch.sh(&format!("pmc-view filter log --comm {kept} | pmc-view dump -"));
+        let names = |name| dump.contains(&format!("{name}\""));
+        assert!(names(kept) && !names(dropped), "{kept}");
+    }
+}

@@ -2,7 +2,7 @@
 
 use testkit::assert_split;
 
-use crate::{AWAIT, SPLIT, scratch, top, view, with_programs};
+use crate::{AS_NOBODY, AWAIT, SPLIT, scratch, top, view, with_programs};
 
 #[test]
 #[ignore = "needs root"]
@@ -62,6 +62,8 @@ fn our_forms_pass_the_command_s_status_on_and_pmcstat_s_tell_it() {
 fn the_summary_says_what_the_samples_cannot_show() {
     let scratch = with_programs("split");
     scratch.run("pmcstat-rs sleep 0.3").warns("the threads mostly waited");
+    let orphan = "pmcstat-rs sh -c 'timeout 0.5 ./split 1000000 & exec sleep 0.4'";
+    assert!(!scratch.run(orphan).ok().err.contains("waited"));
     let children = "-P cycles -O log sh -c './split 200; true'";
     scratch.run(&format!("pmcstat-rs {children}")).warns("child processes used");
     assert!(!scratch.run(&format!("pmcstat-rs -d {children}")).ok().err.contains("child proc"));
@@ -78,4 +80,18 @@ fn a_set_group_id_program_is_seen_system_wide_and_else_explained() {
     for form in ["./split 1", "--stat ./split 1", "sh -c './split 1; true'"] {
         scratch.run(&format!("pmcstat-rs {form}")).warns("split went unmeasured");
     }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_child_that_may_not_be_measured_is_left_out() {
+    let scratch = with_programs("split");
+    scratch.sh("cp split secret; chmod 711 secret; cp $(command -v pmcstat-rs) .");
+    scratch.write("job", format!(
+        r#"{AWAIT}; sh -c './secret 1000000 & echo $! > child; exec ./split 1000000' & target=$!
+           trap 'kill $target $(cat child)' EXIT; await sh -c 'grep -q secret /proc/$(cat child)/comm'
+           ./pmcstat-rs -t $target -l 0.3 -O log"#
+    ));
+    scratch.run(&format!("{AS_NOBODY} sh -e job")).warns("so it is left out");
+    assert!(top(&scratch, "")["hot"] > 10);
 }

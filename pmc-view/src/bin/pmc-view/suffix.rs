@@ -5,12 +5,6 @@ use pmc_view::Format;
 use crate::args::{SampleView, Target, View};
 use crate::usage::has_format;
 
-/// Formats that no view writes. A suffix that is listed nowhere in this file says nothing.
-const FOREIGN: [&str; 15] = [
-    "avif", "bmp", "bz2", "gif", "jpeg", "jpg", "pdf", "png", "tsv", "webp", "xlsx", "xz", "yaml",
-    "zip", "zst",
-];
-
 /// For a view, called `name`, that was given no `--format`.
 pub fn choose_format(view: &mut View, name: &str) -> Result<(), String> {
     let Some(suffix) = view.output_path().and_then(|path| path.extension()?.to_str()) else {
@@ -48,7 +42,7 @@ pub fn choose_format(view: &mut View, name: &str) -> Result<(), String> {
         "parquet" => "`export --to parquet` writes that",
         "pmclog" => "`filter` writes that",
         "gz" | "tgz" => "only `archive` and `export --to pprof` write that",
-        suffix if FOREIGN.contains(&suffix) => "no view writes that",
+        suffix if pmc_output::names_format(suffix) => "no view writes that",
         _ => return Ok(()),
     };
     let fitting = own.first().unwrap_or(&"txt");

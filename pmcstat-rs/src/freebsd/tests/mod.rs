@@ -98,7 +98,7 @@ fn buffers_out_of_order_give_each_library_its_own_names_on_16_kib_pages() {
         machine.queue(0);
     }
     let recording = run.finish();
-    assert_eq!(stacks(&recording), counts([("alpha", 3), ("beta", 2)]));
+    assert_eq!(stacks(&recording), counts([("[cut];alpha", 3), ("[cut];beta", 2)]));
     assert_eq!(recording.facts().page_size.bytes(), 16384);
 
     let mut query = Query::default();

@@ -38,6 +38,8 @@ impl Scaled {
 
     pub fn add(&mut self, other: &Self) {
         self.total += other.total;
+        self.settled.running += other.settled.running;
+        self.settled.missed += other.settled.missed;
         self.latest.value += other.latest.value;
         self.latest.running += other.latest.running;
         self.latest.missed += other.latest.missed;
@@ -45,6 +47,14 @@ impl Scaled {
 
     pub fn total(&self) -> u64 {
         self.total
+    }
+
+    /// The same, with the time of counters that have not run yet filled in at the others' rate.
+    /// Unlike [`Self::total`], it may fall.
+    pub fn estimate(&self) -> u64 {
+        let unfilled = u128::from(self.latest.missed - self.settled.missed);
+        let known = u128::from(self.settled.running + self.settled.missed);
+        self.total + (u128::from(self.total) * unfilled).checked_div(known).unwrap_or(0) as u64
     }
 
     /// What was really counted.

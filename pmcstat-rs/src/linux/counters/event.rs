@@ -43,6 +43,7 @@ pub struct Event {
     exits: ExitCounts,
     pids: Vec<i32>,
     stacks: StackBuilder,
+    is_read_once: bool,
 }
 
 impl Event {
@@ -84,6 +85,7 @@ impl Event {
             exits: ExitCounts::default(),
             pids: targets.command.into_iter().chain(targets.running(request)).collect(),
             stacks: StackBuilder::default(),
+            is_read_once: options.stat,
         };
         for part in 0..event.plan.parts.len() {
             for site in plan::sites_of(&event.plan.parts[part], &sites) {
@@ -236,8 +238,7 @@ impl Event {
         tasks: &mut Tasks,
         journal: &mut Journal,
     ) {
-        let labels =
-            tasks.labels.as_mut().map_or(Vec::new(), |labels| labels.take(cpu, Some(sample)));
+        let labels = tasks.labels.as_mut().map_or(Vec::new(), |labels| labels.take(cpu, sample));
         let (settings, pmc) = (&self.plan.settings, self.pmc(Some(cpu)));
         if !settings.features.follows_threads_alone
             && settings.follow == Follow::Threads
@@ -329,7 +330,7 @@ impl Event {
             name: self.plan.name.clone(),
             cpu,
             bits: 64,
-            total: sum.total(),
+            total: if self.is_read_once { sum.estimate() } else { sum.total() },
             coverage: sum.coverage(),
             is_user_only: self.plan.is_user_only(),
             unit: self.plan.parts[0].unit.clone(),

@@ -38,6 +38,8 @@ fn kinds_of_core_are_summed_and_each_is_scaled_by_its_own_time() {
     assert_eq!(count([10, 10, 30, 50], (800, 80), (1000, 20)), (1800, 1.0));
     assert_eq!(count([0, 0, 30, 70], (800, 100), (0, 0)), (800, 1.0));
     assert_eq!(count([10, 10, 30, 50], (400, 40), (1000, 20)), (1800, 0.6));
+    let half_counted = totals(&planned, [25; 4], &[(0, 0), (1000, 50)]).whole();
+    assert_eq!((half_counted.estimate(), half_counted.coverage()), (2000, 0.5));
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::linux::plan::Plan;
 use crate::linux::pmus::Scope;
 
 /// A clock and a counter differ by a little at each context switch. Less than one part in so many
-/// is therefore no sign of multiplexing.
+/// of an interval is therefore no sign of multiplexing.
 const TOLERANCE: u64 = 100;
 
 /// The counters that are scaled as one: those of a part on one CPU, or in all targets.
@@ -26,6 +26,11 @@ struct Key {
 struct Sum {
     /// Empty where the counters' own times will do.
     clocks: BTreeSet<Clock>,
+    /// What those showed at the last reading, and by how much the counters then lagged them.
+    time: u64,
+    waited: u64,
+    /// The lag, less that of the intervals in which it was within the tolerance.
+    missed: u64,
     is_software: bool,
     scaled: Scaled,
 }
@@ -79,8 +84,14 @@ impl Totals {
                 all.enabled = all.running;
             } else if !sum.clocks.is_empty() {
                 let time: u64 = sum.clocks.iter().filter_map(|clock| times.get(clock)).sum();
-                let has_waited = time.saturating_sub(all.running) > time / TOLERANCE;
-                all.enabled = if has_waited { time } else { all.running };
+                let waited = time.saturating_sub(all.running);
+                let newly = waited.saturating_sub(sum.waited);
+                if newly > time.saturating_sub(sum.time) / TOLERANCE {
+                    sum.missed += newly;
+                }
+                sum.time = time;
+                sum.waited = sum.waited.max(waited);
+                all.enabled = all.running + sum.missed;
             }
             sum.scaled.update(all);
         }

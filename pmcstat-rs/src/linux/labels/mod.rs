@@ -218,12 +218,9 @@ impl LabelReader {
         count - own
     }
 
-    /// The labels of `sample`. After a loss there is none, and what was pending is dropped.
-    pub fn take(&mut self, cpu: u32, sample: Option<&Sample<'_>>) -> Labels {
-        let pending = self
-            .pending
-            .remove(&cpu)
-            .filter(|(owner, _)| sample.is_some_and(|sample| sample.tid == *owner));
+    /// The labels of `sample`, which the program wrote just before it.
+    pub fn take(&mut self, cpu: u32, sample: &Sample<'_>) -> Labels {
+        let pending = self.pending.remove(&cpu).filter(|(owner, _)| *owner == sample.tid);
         pending.map_or(Vec::new(), |pending| pending.1)
     }
 
