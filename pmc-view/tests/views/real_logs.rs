@@ -44,7 +44,7 @@ fn is_workload(image: &str) -> bool {
 #[test]
 fn the_kept_logs_give_their_true_counts() {
     let folder = in_repository("tests/logs/freebsd-12.1");
-    assert_eq!(logs_in(&folder).len(), 8);
+    assert_eq!(logs_in(&folder).len(), 9);
     for log in logs_in(&folder) {
         check(&scratch(), &folder, &log, "$REPO/tests/logs/freebsd-12.1/sysroot", is_workload);
     }

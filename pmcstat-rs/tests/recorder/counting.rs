@@ -57,7 +57,7 @@ fn counts_are_logged_at_exits_and_context_switches() {
 #[ignore = "needs root"]
 fn stat_gives_a_table_or_json() {
     let scratch = with_programs("split");
-    let report = scratch.run("pmcstat-rs --stat --json -p task-clock -o report sh -c './split 300; exit 3'; cat report").json();
+    let report = scratch.run("pmcstat-rs --stat --json -p task-clock -o report sh -c './split 300; exit 3' || cat report").json();
     let seconds =
         report["user_seconds"].as_f64().unwrap() + report["system_seconds"].as_f64().unwrap();
     let counted = report["events"][0]["count"].as_f64().unwrap() / 1e9;

@@ -95,7 +95,7 @@ fn sketches(text: &str) -> Vec<String> {
     });
     let fill = |word| match word {
         "LOG" | "$LOG" => "out.pmclog",
-        "N" | "PID" => "$target",
+        "N" | "PID" | "1234" => "$target",
         "FORMAT" => "pprof",
         word => word,
     };

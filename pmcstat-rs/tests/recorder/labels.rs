@@ -166,7 +166,7 @@ fn with_crowd() -> Scratch {
 fn an_ordinary_user_keeps_labels_when_threads_outnumber_cpus() {
     let scratch = with_crowd();
     scratch.sh(&format!(
-        "taskset -c 0 {AS_NOBODY} ./pmcstat-rs --labels -P cpu-clock -O log ./crowd 32 6000"
+        "taskset -c 0 {AS_NOBODY} ./pmcstat-rs --labels -P cpu-clock -O log ./crowd 32 15000"
     ));
     assert_labelled(&scratch, ("ring", ["a", "b"]), "32 threads");
 }
@@ -187,7 +187,7 @@ fn labels_that_a_stopped_recorder_missed_are_counted() {
         kill $!; wait; kill -CONT $PPID",
     );
     scratch
-        .run("pmcstat-rs --labels --freq 500 -d -P cpu-clock -O log sh script")
+        .run("pmcstat-rs --labels --unwind fp --freq 500 -d -P cpu-clock -O log sh script")
         .warns("are unknown");
     let info = view(&scratch, "info");
     let lost = info["losses"]["label_changes"].as_u64().unwrap();

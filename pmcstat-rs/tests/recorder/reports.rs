@@ -57,9 +57,17 @@ fn call_graphs_and_statistics_equal_pmcstat_s() {
     for (log, program) in LOGS {
         let statistics = ours(&scratch, log, "-G graph");
         let graph = String::from_utf8(scratch.read("graph")).unwrap().replace("root/", "/");
-        let (ours, theirs) =
-            (graph_lines(&graph, program), graph_lines(&expected(log, "callgraph"), program));
+        let mut ours = graph_lines(&graph, program);
+        let mut theirs = graph_lines(&expected(log, "callgraph"), program);
         assert!(!theirs.is_empty());
+        if log == "tree" {
+            // pong is sampled before it has a frame, so pmcstat skips the ping that called it.
+            let truth = ["1 pong", "1 ping", "1 pong", "1 ping", "1 main"].map(String::from);
+            assert!(ours[&truth[..]].contains("[305]"));
+            for lines in [&mut ours, &mut theirs] {
+                lines.retain(|path, _| path[0] != "1 pong" || path.len() == 1);
+            }
+        }
         assert_eq!(ours, theirs, "{log}");
         let head = |text: &str| text.lines().take(3).collect::<Vec<_>>().join("\n");
         assert_eq!(head(&statistics), head(&expected(log, "stats")), "{log}");
@@ -151,8 +159,13 @@ fn call_trees_equal_pmcstat_s() {
         assert!(ours.lines().take(3).eq(theirs.lines().take(3)));
         // pmcstat has no name for the return address of the call that ends this function.
         let theirs = unnamed.replace_all(&theirs, "fn=start_c");
-        let (ours, theirs) = (tree_costs(&ours, program), tree_costs(&theirs, program));
+        let (ours, mut theirs) = (tree_costs(&ours, program), tree_costs(&theirs, program));
         assert!(theirs.len() > 4);
+        // pmcstat skips the ping between two pongs.
+        if let Some(skipped) = theirs.remove("pong pong") {
+            theirs.get_mut("ping pong").unwrap()[0] += skipped[0];
+            theirs.insert("pong ping".into(), skipped);
+        }
         for (key, costs) in theirs {
             assert_eq!(ours.get(&key), Some(&costs), "{log}: {key}");
         }

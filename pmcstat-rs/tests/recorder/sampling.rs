@@ -82,19 +82,16 @@ fn a_running_process_is_sampled_in_all_its_threads() {
 
 #[test]
 #[ignore = "needs root"]
-fn kernel_stacks_get_their_user_callers_with_u() {
+fn kernel_stacks_have_their_user_callers_unless_told_not_to() {
     let scratch = with_programs("clock");
     let has_whole_stack = |flags: &str| {
-        let outcome = scratch.run(&format!("pmcstat-rs {flags} -P cycles -O log ./clock")).ok();
+        scratch.sh(&format!("pmcstat-rs {flags} -P cycles -O log ./clock"));
         let stacks = scratch.run("pmc-view folded log --no-inline").folded();
         let mut in_kernel = stacks.keys().filter(|stack| stack.contains("sys_getppid")).peekable();
         assert!(in_kernel.peek().is_some(), "{stacks:#?}");
-        (
-            in_kernel.all(|stack| stack.contains("syscall;")),
-            outcome.err.contains("-U before the event"),
-        )
+        in_kernel.all(|stack| stack.contains("syscall;"))
     };
-    assert_eq!([has_whole_stack("-U"), has_whole_stack("")], [(true, false), (false, true)]);
+    assert_eq!(["", "-U", "--no-user-callers"].map(has_whole_stack), [true, true, false]);
     scratch.sh("pmcstat-rs -N -P cycles -O log ./clock");
     assert_eq!(view(&scratch, "info")["greatest_depth"], 1);
 }

@@ -118,7 +118,7 @@ fn a_stack_too_deep_for_a_log_keeps_both_ends() {
     scratch.write(
         "deep.c",
         "int down(int n) { if (!n) for (volatile long k = 2e8; k > 0; k--); else down(n - 1); return n; }
-         int main(void) { down(700); }",
+         int main(void) { down(560); }",
     );
     assert_share(&record(&scratch, "cc deep.c", ""), &["main;down;", ";[gap];down;"], 0.9);
 }
