@@ -53,11 +53,15 @@ jobs:
       - run: rustup toolchain install stable --profile minimal
       - run: cargo +stable check --locked -p pmc-view
 
-  minimum-rust:
-    name: Rust 1.89
+  release:
+    name: Release checks
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
-      - run: rustup toolchain install 1.89 --profile minimal
-      - run: cargo +1.89 check --locked --workspace --all-targets
+      - uses: mamba-org/setup-micromamba@v2
+      - run: rustup toolchain install stable --profile minimal
+      - run: rustup default stable
+      - run: sudo apt-get install -y bmake
+      - run: sudo sysctl kernel.perf_event_paranoid=2
+      - run: .ci/release

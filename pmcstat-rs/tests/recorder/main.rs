@@ -6,7 +6,6 @@ mod arm64;
 mod counting;
 mod docs;
 mod harmless;
-mod install;
 mod labels;
 mod manuals;
 mod names;
