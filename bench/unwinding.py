@@ -22,8 +22,8 @@ WORKLOADS = {
 }
 RECORDERS = {
     "auto": "pmcstat-rs -q -O log",
-    "fp": "pmcstat-rs -q --unwind fp -O fp.log",
-    "perf": "perf record -q -N -B --call-graph dwarf -e cpu-clock -F 3997 -o perf.data",
+    "fp": "pmcstat-rs -q --unwind fp --freq 1999 -O fp.log",
+    "perf": "perf record -q -N -B --call-graph dwarf -e cpu-clock -o perf.data",
 }
 # The outermost frame of a stripped program has no name, but what it calls has.
 ENTRY = re.compile(
@@ -84,8 +84,24 @@ def compare(report: Report, name: str, workload: str) -> None:
     report.at_most("recorder, % of a core for each busy CPU", 100 * share, 5)
     samples, lost = samples_and_lost()
     each = 1e6 * ours[-1].recorder_cpu / samples
-    report.note("recorder, microseconds a sample, start included", each, f"{lost} of {samples} lost")
+    report.note(
+        "recorder, microseconds a sample, start included", each, f"{lost} of {samples} lost"
+    )
     report.note("bytes of log a sample", os.path.getsize("log") / samples)
+
+
+def interrupts(report: Report) -> None:
+    report.heading("A loop that times its own interruptions, under a full copy of stack")
+    shell(f"cc {PROGRAMS}/gaps.c -o gaps")
+    recorders = {**RECORDERS, "fast": "pmcstat-rs -q --freq 3997 -O log"}
+    rounds = [
+        {kind: float(shell(f"{recorder} ./gaps")) for kind, recorder in recorders.items()}
+        for _ in range(ROUNDS)
+    ]
+    left = {kind: 1 - statistics.median(own[kind] for own in rounds) for kind in recorders}
+    report.at_most("its time / under --unwind fp", left["fp"] / left["auto"], 1.03)
+    report.at_most("its time / under perf --call-graph dwarf", left["perf"] / left["auto"], 1)
+    report.note("its time at 3,997 Hz / at the default rate", left["auto"] / left["fast"])
 
 
 def crowded(report: Report) -> None:
@@ -110,5 +126,6 @@ def run(report: Report) -> None:
         shell("go build -o gofmt cmd/gofmt")
         for name, workload in WORKLOADS.items():
             compare(report, name, workload)
+        interrupts(report)
         crowded(report)
         os.chdir(work)

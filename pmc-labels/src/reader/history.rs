@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::Lost;
 use super::drain::{Snapshot, Word};
@@ -9,6 +10,7 @@ use crate::layout::*;
 
 /// For each thread.
 const MAX_SPANS: usize = 1 << 20;
+const RECENT_TEXTS: usize = 8;
 /// More stamps than pass while a file is read: seconds, on any clock.
 const LONGEST_LOOK: u64 = 1 << 35;
 
@@ -20,7 +22,7 @@ struct Span {
     stamps: Range<u64>,
     /// Whether the labels between the previous span and this one are unknown.
     follows_gap: bool,
-    text: Box<[u8]>,
+    text: Arc<[u8]>,
 }
 
 #[derive(Debug, Default)]
@@ -31,6 +33,8 @@ pub struct History {
     /// When changes were lost, perhaps all those of a thread.
     overruns: VecDeque<Range<u64>>,
     ended: Option<u64>,
+    /// Programs go round a few sets of labels, which need no copy for each span.
+    recent_texts: VecDeque<Arc<[u8]>>,
 }
 
 impl History {
@@ -93,7 +97,13 @@ impl History {
         for (bytes, word) in text.iter_mut().zip(&words[entry::TEXT..]) {
             *bytes = word.to_le_bytes();
         }
-        let text = text.as_flattened()[..((owner >> 48) as usize).min(TEXT_SIZE)].into();
+        let text = &text.as_flattened()[..((owner >> 48) as usize).min(TEXT_SIZE)];
+        let known = self.recent_texts.iter().find(|known| ***known == *text).cloned();
+        let text = known.unwrap_or_else(|| {
+            self.recent_texts.truncate(RECENT_TEXTS - 1);
+            self.recent_texts.push_front(text.into());
+            self.recent_texts[0].clone()
+        });
         if spans.len() == MAX_SPANS {
             forget_first(spans);
         }

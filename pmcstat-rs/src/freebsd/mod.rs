@@ -34,7 +34,11 @@ impl Kernel for FreeBsd {
                 parent: task.parent,
                 name: task.process_name,
                 has_exited: task.has_exited,
-                cpu_time: task.cpu_time,
+                // At its exit, the kernel adds its children's time to a process's own.
+                cpu_time: match task.has_exited {
+                    true => task.cpu_time.saturating_sub(task.children_time),
+                    false => task.cpu_time,
+                },
                 children_time: task.children_time,
             })
             .collect()

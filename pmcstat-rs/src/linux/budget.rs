@@ -7,8 +7,10 @@ use crate::cli::{Options, Request, Unwind};
 use crate::failure::Warnings;
 
 /// Not round numbers, so that sampling does not keep step with the target's own timers.
-const FREQUENCIES: [u64; 7] = [3997, 1999, 997, 499, 251, 127, 61];
-/// One thread unwinds them all, and this many take about a quarter of its time.
+const FREQUENCY_WITHOUT_COPIES: u64 = 3997;
+/// A copy of the stack doubles the cost of a sample, so these start at half that rate.
+const FREQUENCIES: [u64; 6] = [1999, 997, 499, 251, 127, 61];
+/// One thread unwinds them all, and this many take about half of its time.
 const MOST_SAMPLES_A_SECOND: u64 = 64_500;
 /// Where the user asks for more than these, on a CPU or in all, copies would cost samples.
 const MOST_ASKED_OF_A_CPU: u64 = 25_000;
@@ -41,7 +43,7 @@ pub struct Budget {
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { frequency: FREQUENCIES[0], stack_copy: 0 }
+        Self { frequency: FREQUENCY_WITHOUT_COPIES, stack_copy: 0 }
     }
 }
 
@@ -116,8 +118,8 @@ mod tests {
     #[test]
     fn the_rate_falls_as_cpus_grow() {
         let found = [2, 16, 64, 256].map(|cpus| budget("--all", cpus, ring_size(cpus, true)));
-        assert_eq!(found, [(3997, 32), (3997, 32), (997, 32), (251, 32)]);
-        assert_eq!(budget("--unwind dwarf -S cycles -n 7 -S faults", 2, 16 << 20), (3997, 32));
+        assert_eq!(found, [(1999, 32), (1999, 32), (997, 32), (251, 32)]);
+        assert_eq!(budget("--unwind dwarf -S cycles -n 7 -S faults", 2, 16 << 20), (1999, 32));
         assert_eq!(budget("--unwind fp --all", 256, 512 << 10), (3997, 0));
     }
 
