@@ -14,6 +14,7 @@ IMAGES = (
 )
 WITH_DWARF = f"/usr/bin/python3.11 {LIBRARIES}/libc.so.6 {LIBRARIES}/libm.so.6"
 FOLDED = "pmc-view folded --no-inline"
+SUM = "awk '{ sum += $NF } END { print sum }'"
 
 
 def generate(name: str, options: str) -> str:
@@ -45,6 +46,34 @@ def views(report: Report, log: str, limit: float) -> None:
     report.at_most("heap, MiB", heap_mib(f"{FOLDED} {log}"), 256)
 
 
+def exports(report: Report, log: str) -> None:
+    """The views that write much, or need more than the sum of each stack."""
+    view, stat = "pmc-view {} --threads 2 " + log, f"RAYON_NUM_THREADS=2 pmcstat-rs -q -R {log}"
+    limits = {
+        "html": (view.format("html"), 4),
+        "pprof": (view.format("export --to pprof"), 4),
+        "pmcstat-rs -F": (f"{stat} -F -", 4),
+        "pmcstat-rs -g": (f"mkdir -p gmon; {stat} -g -D gmon", 4),
+        "dump": (view.format("dump"), 4),
+        "firefox": (view.format("export --to firefox"), 6),
+    }
+    commands = [command for command, _ in limits.values()]
+    folded, *times = fastest(view.format("folded"), *commands, runs=3)
+    for (name, (_, limit)), seconds in zip(limits.items(), times):
+        report.ratio(f"{name} / folded", seconds, folded, limit)
+    report.at_most("heap with --threads 64, MiB", heap_mib(f"{FOLDED} --threads 64 {log}"), 256)
+
+
+def many_logs(report: Report) -> None:
+    report.heading("200 logs, with 128 descriptors and 512 MiB")
+    log = generate("small", f"-n 25000 {IMAGES}")
+    shell(f"mkdir -p many; for n in $(seq 200); do ln -f {log} many/$n; done")
+    merge = f"{FOLDED} --threads 2 many/*"
+    total = shell(f"ulimit -n 128 -d {512 << 10}; {merge} | {SUM}")
+    check(total == f"{200 * 25000}\n", "the total of the merged logs")
+    report.at_most("heap, MiB", heap_mib(merge), 512)
+
+
 def samples_start(log: str) -> int:
     with open(log, "rb") as file:
         start, offset = file.read(1 << 20), 0
@@ -57,7 +86,7 @@ def repeated(report: Report, log: str) -> None:
     # The last 16 bytes are the close record.
     again = f"tail -c +{samples_start(log) + 1} {log} | head -c -16"
     tenfold = make("tenfold", f"(cat {log}; for _ in $(seq 9); do {again}; done) > tenfold")
-    total = shell(f"{FOLDED} {tenfold} | awk '{{ sum += $NF }} END {{ print sum }}'")
+    total = shell(f"{FOLDED} {tenfold} | {SUM}")
     check(total == "50000000\n", "the total of the repeated samples")
     once, ten_times = fastest(f"{FOLDED} {log}", f"{FOLDED} {tenfold}", runs=3)
     report.ratio("ten times the samples / once, from a file", ten_times, once, 11)
@@ -72,10 +101,14 @@ def repeated(report: Report, log: str) -> None:
 
 def run(report: Report) -> None:
     wide = generate("wide", IMAGES)
-    for log, limit in ((wide, 10), (generate("narrow", f"--stacks 2000 {IMAGES}"), 5)):
+    for log, limit in ((wide, 4.5), (generate("narrow", f"--stacks 2000 {IMAGES}"), 2.5)):
         report.heading(f"The {log} log")
         check_stacks(log)
         views(report, log, limit)
+
+    report.heading("Other views of the wide log")
+    exports(report, wide)
+    many_logs(report)
 
     report.heading("Other work")
     cksum, dump = fastest(f"cksum {wide}", f"pmcstat-rs -R {wide}", runs=3)

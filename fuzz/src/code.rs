@@ -1,13 +1,11 @@
 //! The targets for ELF files, listings of code, and instruction traces.
 
-use std::io;
-use std::sync::{Arc, LazyLock};
+use std::path::Path;
 
 use pmc_image::{
     ElfAddress, ElfFile, FunctionTable, KernelSymbols, Located, PageSize, Rules, Search, Thread,
 };
 use pmc_trace::{Code, Decoder, Memory, Program};
-use pmc_view::trace::{self, Form, Space};
 use testkit::LogBuilder;
 
 use crate::{saved, search, seeds, views};
@@ -62,18 +60,18 @@ pub fn elf(input: &[u8]) {
     }
 }
 
-fn decode(trace: &[u8], space: Space, choice: u8) {
-    let mut options = trace::Options::default();
-    options.form = [Form::Calls, Form::Instructions, Form::Folded][usize::from(choice % 3)];
-    trace::write_raw(trace, space, &options, &mut io::sink()).unwrap();
+/// `option` gives `image` as the memory image.
+fn decode(trace: &[u8], option: &str, image: &Path, choice: u8) {
+    let form = ["--no-demangle", "--instructions", "--folded"][usize::from(choice % 3)];
+    let trace = saved("trace", trace);
+    let arguments = vec!["trace".into(), trace.into(), form.into(), option.into(), image.into()];
+    views::pmc_view(arguments, "text", None, &search().sysroots[0]);
 }
 
 /// A listing of mappings, a JIT's map file, or kallsyms.
 pub fn listings(input: &[u8]) {
     let Some((&form, text)) = input.split_last() else { return };
-    let mut space = Space::default();
-    space.add_listed(&String::from_utf8_lossy(text), &search());
-    decode(&seeds::TRACE, space, form);
+    decode(&seeds::TRACE, "--maps", &saved("maps", text), form);
 
     let (jit, kernel) = (FunctionTable::from_perf_map(text), KernelSymbols::parse(text));
     for table in kernel.of(b"").into_iter().chain([&jit]) {
@@ -103,13 +101,8 @@ impl Memory for Repeated<'_> {
 
 /// Intel PT packets, against a real program and against their own bytes as code.
 pub fn trace(input: &[u8]) {
-    static SPACE: LazyLock<Space> = LazyLock::new(|| {
-        let mut space = Space::default();
-        space.add_file(&seeds::program(), 0, &Arc::default()).unwrap();
-        space
-    });
     let Some((&form, trace)) = input.split_last() else { return };
-    decode(trace, SPACE.clone(), form);
+    decode(trace, "--elf", &seeds::program(), form);
     let (mut decoder, mut program) = (Decoder::new(trace), Program::new(Repeated(input)));
     decoder.set_crystal(form, [u32::MAX, form.into()]);
     while decoder.next(&mut program).is_some() {}

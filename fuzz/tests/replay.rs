@@ -13,6 +13,11 @@ fn seeds_and_past_findings_pass() {
         let name = finding.file_name().into_string().unwrap();
         let (_, target) = TARGETS.iter().find(|target| name.starts_with(target.0)).unwrap();
         println!("{name}");
-        target(&std::fs::read(finding.path()).unwrap());
+        // Its last byte chose a view when it was found, and the list of views changes.
+        let mut input = std::fs::read(finding.path()).unwrap();
+        for view in 0..VIEW_COUNT {
+            *input.last_mut().unwrap() = view;
+            target(&input);
+        }
     }
 }

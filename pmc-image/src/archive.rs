@@ -136,7 +136,7 @@ impl<W: Write> ArchiveWriter<W> {
 
     /// Adds every file that has been found for `image` so far, and returns how many.
     pub fn add_image(&mut self, image: &Image) -> io::Result<usize> {
-        let mut used = image.finder.trail().used.clone();
+        let mut used = image.files.finder.trail().used.clone();
         used.sort_by(|a, b| a.0.cmp(&b.0));
         for (part, bytes) in &used {
             let elf = ElfFile::parse(bytes.clone()).ok();

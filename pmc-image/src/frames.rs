@@ -60,7 +60,7 @@ impl Image {
 
     fn unwind_table(&self) -> Option<(&ElfFile, &UnwindTable)> {
         let file = self.file().filter(|file| !file.is_relocatable())?;
-        Some((file, self.unwind_table.get_or_init(|| UnwindTable::new(file))))
+        Some((file, self.files.unwind_table.get_or_init(|| UnwindTable::new(file))))
     }
 }
 

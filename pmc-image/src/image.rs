@@ -1,7 +1,8 @@
 //! One image of a log, whose files are found and read on first need.
 
+use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use crate::search::{Finder, Found};
 use crate::unwind::UnwindTable;
@@ -10,11 +11,17 @@ use crate::*;
 /// A program, library, kernel or module, and all that can be learnt about its code.
 #[derive(Debug)]
 pub struct Image {
-    pub(crate) finder: Finder,
     /// The functions that the log itself names, and those for which it has only bounds.
     logged: [FunctionTable; 2],
     pub(crate) logged_frames: LoggedFrames,
-    pub(crate) unwind_table: OnceLock<UnwindTable>,
+    pub(crate) files: Arc<Files>,
+}
+
+/// What is found and read for an image, which is the same in every log.
+#[derive(Debug)]
+pub(crate) struct Files {
+    pub finder: Finder,
+    pub unwind_table: OnceLock<UnwindTable>,
     main: OnceLock<Option<Found>>,
     debug: OnceLock<Option<Found>>,
     symbols: OnceLock<FunctionTable>,
@@ -23,13 +30,10 @@ pub struct Image {
     has_dwarf: OnceLock<bool>,
 }
 
-impl Image {
-    /// An image for which nothing has been looked up yet.
-    pub fn new(identity: Identity, search: Arc<Search>) -> Self {
-        Self {
+impl Files {
+    fn new(identity: Identity, search: Arc<Search>) -> Arc<Self> {
+        Arc::new(Self {
             finder: Finder::new(identity, search),
-            logged: Default::default(),
-            logged_frames: LoggedFrames::default(),
             unwind_table: OnceLock::new(),
             main: OnceLock::new(),
             debug: OnceLock::new(),
@@ -37,27 +41,66 @@ impl Image {
             unwind_ranges: OnceLock::new(),
             origin: OnceLock::new(),
             has_dwarf: OnceLock::new(),
+        })
+    }
+}
+
+/// Lets the logs that are read with one [`Search`] share their files, and what is read from those.
+#[derive(Debug, Default)]
+pub struct ImageCache(Mutex<HashMap<Identity, Arc<Files>>>);
+
+impl ImageCache {
+    /// Like [`Image::new`].
+    pub fn image(&self, identity: Identity, search: Arc<Search>) -> Image {
+        // An archive's files are its own, and a JIT's map is of one run.
+        if search.archive.is_some() || matches!(identity.role, Role::Anonymous(_)) {
+            return Image::new(identity, search);
         }
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let files = known.entry(identity).or_insert_with_key(|key| Files::new(key.clone(), search));
+        Image::with_files(files.clone())
+    }
+}
+
+impl Image {
+    /// An image for which nothing has been looked up yet.
+    pub fn new(identity: Identity, search: Arc<Search>) -> Self {
+        Self::with_files(Files::new(identity, search))
+    }
+
+    fn with_files(files: Arc<Files>) -> Self {
+        Self { logged: Default::default(), logged_frames: LoggedFrames::default(), files }
+    }
+
+    /// Its files, no longer shared with any other image.
+    fn own_files(&mut self) -> &mut Files {
+        if Arc::get_mut(&mut self.files).is_none() {
+            self.files = Files::new(self.identity().clone(), self.files.finder.search.clone());
+        }
+        Arc::get_mut(&mut self.files).expect("new files are not shared")
     }
 
     /// Gives the image its file, which came from `place`, so that it is not looked for.
     pub fn set_file(&mut self, file: ElfFile, place: &str) {
-        self.finder.take("image", place.into(), file.bytes.clone());
-        (self.main, self.has_dwarf) = (OnceLock::from(Some(file.into())), OnceLock::new());
+        let files = self.own_files();
+        files.finder.take("image", place.into(), file.bytes.clone());
+        files.main = OnceLock::from(Some(file.into()));
+        files.has_dwarf = OnceLock::new();
     }
 
     /// Lets go of its files, and keeps what was read from them. [`Self::set_file`] may follow.
     pub fn close(&mut self) {
-        self.finder = Finder::new(self.finder.identity.clone(), self.finder.search.clone());
-        self.main = OnceLock::from(None);
-        self.debug = OnceLock::from(None);
+        let files = self.own_files();
+        files.finder = Finder::new(files.finder.identity.clone(), files.finder.search.clone());
+        files.main = OnceLock::from(None);
+        files.debug = OnceLock::from(None);
     }
 
     /// About the bytes of what was read from its files.
     pub fn size(&self) -> usize {
-        let functions = [&self.symbols, &self.unwind_ranges].map(OnceLock::get);
+        let functions = [&self.files.symbols, &self.files.unwind_ranges].map(OnceLock::get);
         functions.into_iter().flatten().map(FunctionTable::size).sum::<usize>()
-            + self.unwind_table.get().map_or(0, UnwindTable::size)
+            + self.files.unwind_table.get().map_or(0, UnwindTable::size)
     }
 
     /// Gives the image the functions that its log holds. Their names come before any file's.
@@ -73,7 +116,7 @@ impl Image {
 
     /// What the log says of the image.
     pub fn identity(&self) -> &Identity {
-        &self.finder.identity
+        &self.files.finder.identity
     }
 
     /// Its build id: the log's, or else its file's.
@@ -109,12 +152,12 @@ impl Image {
 
     /// Whether a file with DWARF was found.
     pub fn has_dwarf(&self) -> bool {
-        *self.has_dwarf.get_or_init(|| self.dwarf_file().is_some())
+        *self.files.has_dwarf.get_or_init(|| self.dwarf_file().is_some())
     }
 
     /// Every place that has been tried so far. Those for one part are in the order of the search.
     pub fn attempts(&self) -> Vec<Attempt> {
-        let mut attempts = self.finder.trail().attempts.clone();
+        let mut attempts = self.files.finder.trail().attempts.clone();
         // Threads and batches may each have looked for the same split DWARF, in any order.
         attempts.sort_by_key(|attempt| (attempt.part != "image", attempt.part.clone()));
         let mut seen = std::collections::HashSet::new();
@@ -155,7 +198,7 @@ impl Image {
             return vec![Vec::new(); addresses.len()];
         };
         let in_file = addresses.iter().map(|address| ElfAddress(address.0.wrapping_add(origin)));
-        dwarf::source_frames(&self.finder, debug, &in_file.collect::<Vec<_>>())
+        dwarf::source_frames(&self.files.finder, debug, &in_file.collect::<Vec<_>>())
     }
 
     /// What its file calls `address`. That differs for a Linux kernel, which moves at each boot.
@@ -164,15 +207,18 @@ impl Image {
     }
 
     fn main(&self) -> Option<&Found> {
-        self.main.get_or_init(|| self.has_files().then(|| self.finder.image())?).as_ref()
+        self.files
+            .main
+            .get_or_init(|| self.has_files().then(|| self.files.finder.image())?)
+            .as_ref()
     }
 
     fn debug(&self) -> Option<&Found> {
         let find = || {
             let is_needed = self.has_files() && !self.main().is_some_and(|m| m.file.has_dwarf());
-            is_needed.then(|| self.finder.debug_file(self.main()))?
+            is_needed.then(|| self.files.finder.debug_file(self.main()))?
         };
-        self.debug.get_or_init(find).as_ref()
+        self.files.debug.get_or_init(find).as_ref()
     }
 
     fn has_files(&self) -> bool {
@@ -189,25 +235,25 @@ impl Image {
 
     /// What to add to the image's addresses to get the file's.
     fn origin(&self) -> Option<u64> {
-        *self.origin.get_or_init(|| match self.identity().origin_symbol.as_bytes() {
+        *self.files.origin.get_or_init(|| match self.identity().origin_symbol.as_bytes() {
             [] => Some(0),
             name => self.files().into_iter().find_map(|file| names::symbol_value(file, name)),
         })
     }
 
     fn symbols(&self) -> &FunctionTable {
-        self.symbols.get_or_init(|| match self.identity().role {
+        self.files.symbols.get_or_init(|| match self.identity().role {
             // A log that names any of this code has all that the process's map file said.
             Role::Anonymous(_) if self.has_logged_functions() => FunctionTable::default(),
             Role::Anonymous(pid) => {
-                FunctionTable::from_perf_map(&self.finder.perf_map(pid).unwrap_or_default())
+                FunctionTable::from_perf_map(&self.files.finder.perf_map(pid).unwrap_or_default())
             }
             _ => self.count_from_origin(names::from_symbols(&self.files())),
         })
     }
 
     fn unwind_ranges(&self) -> &FunctionTable {
-        self.unwind_ranges.get_or_init(|| {
+        self.files.unwind_ranges.get_or_init(|| {
             self.count_from_origin(self.file().map(names::from_unwind_tables).unwrap_or_default())
         })
     }

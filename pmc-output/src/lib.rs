@@ -1,4 +1,5 @@
-//! Opens the outputs of `pmcstat-rs` and `pmc-view`, so that no slip of the hand destroys data.
+//! What `pmcstat-rs` and `pmc-view` share for writing: safe text, advice, and outputs that are
+//! opened so that no slip of the hand destroys data.
 //!
 //! A [`Plan`] learns the inputs of a run and checks each output against them, against the other
 //! outputs, and against what the file now holds. A checked output is then written in one of two
@@ -19,22 +20,30 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod advice;
 mod content;
 mod error;
 mod live;
 mod mode;
+pub mod names;
+mod parallel;
 mod place;
 mod plan;
+pub mod privacy;
+mod progress;
 #[cfg(unix)]
 mod signals;
 mod staged;
+pub mod text;
 mod unfinished;
 
 pub use content::{Content, Kind, names_format};
 pub use error::Error;
 pub use live::{LiveFile, LiveOptions};
+pub use parallel::write_parts;
 pub use place::Standard;
 pub use plan::Plan;
+pub use progress::ProgressBar;
 #[cfg(unix)]
 pub use signals::clean_up_on_signals;
 pub use staged::{OutputFile, Target};

@@ -1,10 +1,10 @@
 //! Turns hwpmc logs into resolved samples and profiles.
 //!
-//! [`Source::open`] recognises a file by its content. A [`Recording`] makes the first pass over a log and builds the history of its address
-//! spaces. The second pass yields each [`Sample`] with the mappings of its own moment, and a
-//! [`Profile`] counts those samples by stack. [`Live`] does the same for a log that is still
-//! being written. Work is spread over rayon's current thread pool, and no result depends on its
-//! size.
+//! [`Source::open`] recognises a file by its content, and makes the first pass: a [`Recording`]
+//! knows the history of its address spaces. The second pass gives each [`Sample`] the mappings of
+//! its own moment, and counts a [`Profile`]. [`Costs`] adds that up into trees and tables. [`Live`]
+//! follows a log that is still being written. Work is spread over rayon's current thread pool, and
+//! no result depends on its size.
 //!
 //! ```no_run
 //! use pmc_profile::{Options, Query, Source};
@@ -18,50 +18,35 @@
 //! # Ok::<(), pmc_profile::Error>(())
 //! ```
 
-mod diagnostics;
-mod events;
-mod facts;
+mod count;
+mod error;
+mod graph;
 mod history;
-mod import;
-mod infer;
 mod input;
-mod labels;
 mod limits;
-mod live;
-mod maps;
-mod mend;
-mod profile;
+mod lossy;
+mod model;
 mod progress;
-mod recording;
-mod sample;
-mod selection;
 mod source;
-mod stream;
+mod transform;
 
-pub use diagnostics::{Cause, Error, Warning};
-pub use events::{Event, EventId};
-pub use facts::{Facts, PageSizeSource};
-pub use history::{GUESSED_LENGTH, ImageId, LoggedImage};
-pub use import::{HardwareTrace, Imported, Switch, TextKind, TraceStream};
-pub use input::LogFile;
-pub use labels::Labels;
-pub use live::Live;
-pub use maps::MappedCode;
-pub use mend::{Cut, LoggedStack, Mender};
-pub use profile::{
-    Detail, Fit, Frame, FrameFilter, Group, ImageUse, Index, Place, Profile, Query, Row, RowFinder,
-    Task,
+pub use count::{Detail, LiveCounts, Query, Selection, Split};
+pub use error::{Cause, Error, Warning};
+pub use graph::{
+    Branch, CallTree, Column, Cost, Costs, Measure, Node, Pair, Pruning, StackWalk, Timeline, Track,
+};
+pub use history::{
+    Address, Chunk, Code, Event, EventId, Facts, GUESSED_LENGTH, Live, LoggedImage, LoggedImageId,
+    MappedCode, Marker, Moment, Options, PageSizeSource, Recording, Sample, Stream,
+};
+pub use input::perf::{HardwareTrace, Switch, TraceStream};
+pub use input::text::TextKind;
+pub use input::{LogFile, RawSample};
+pub use model::{
+    Axis, Cut, FileId, Fit, Frame, Function, FunctionId, Group, GroupId, Id, ImageId, ImageUse,
+    Labels, Location, LocationId, Profile, Qualifier, Row, StackId, Table, Task, TimedSample, Unit,
+    Weighting,
 };
 pub use progress::Progress;
-pub use recording::{Options, Recording};
-pub use sample::{Code, Location, Sample};
-pub use selection::{Glob, Selection};
-pub use source::Source;
-pub use stream::Chunk;
-
-type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
-type IndexSet<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;
-
-fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
-}
+pub use source::{Source, Text};
+pub use transform::{FrameFilter, Glob, Merger, Root, Side};

@@ -2,7 +2,7 @@
 //!
 //! `docs/limits.md` lists them.
 
-use crate::Cause;
+use crate::error::Cause;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limit {

@@ -1,30 +1,43 @@
-//! The form of a view's result, and why there may be none.
+//! Where a view's result and its messages go.
 
-use std::io;
+use std::cell::OnceCell;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
 
-/// Why a view failed.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The log could not be read.
-    #[error(transparent)]
-    Log(#[from] pmc_profile::Error),
-    /// The result could not be written.
-    #[error(transparent)]
-    Write(#[from] io::Error),
-    /// An output was refused, or could not be opened.
-    #[error(transparent)]
-    Output(#[from] pmc_output::Error),
-    /// The input lacks what the view needs.
-    #[error("{0}")]
-    Lacking(String),
+use pmc_profile::Progress;
+
+/// What the program gives the views to speak through.
+pub trait Console {
+    fn report(&self, level: &str, message: &str);
+
+    fn progress(&self) -> Arc<Progress>;
+
+    /// Makes way for a view that takes the whole terminal.
+    fn hide_progress(&self);
 }
 
-/// The form of a result.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "the names say it all, and docs would clutter --help")]
+pub struct Messages<'a> {
+    pub console: &'a dyn Console,
+    /// The first reason for `--strict` to fail.
+    pub defect: OnceCell<String>,
+}
+
+impl Messages<'_> {
+    pub fn warn(&self, message: &str) {
+        self.console.report("warning", message);
+    }
+
+    pub fn note(&self, message: &str) {
+        self.console.report("note", message);
+    }
+
+    pub fn add_defect(&self, defect: String) {
+        self.defect.get_or_init(|| defect);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     #[default]
     Text,
@@ -32,12 +45,36 @@ pub enum Format {
     Csv,
 }
 
-/// How a view is to be written.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Style {
-    /// The form.
+pub struct Output<'a> {
+    pub sink: &'a mut dyn Write,
     pub format: Format,
     /// The columns of the terminal, to which long names are shortened; `None` leaves them whole.
     pub width: Option<usize>,
+    pub messages: &'a Messages<'a>,
+    /// Whether the result holds kernel addresses, so that only its owner may read it.
+    pub is_private: bool,
+    /// The source files that the view has read, which the result must not replace.
+    pub sources_read: Vec<PathBuf>,
+}
+
+impl<'a> Output<'a> {
+    /// For text that goes to no terminal.
+    pub fn new(sink: &'a mut dyn Write, messages: &'a Messages<'a>) -> Self {
+        let (format, sources_read) = (Format::Text, Vec::new());
+        Self { sink, format, width: None, messages, is_private: false, sources_read }
+    }
+
+    pub fn is_text(&self) -> bool {
+        self.format == Format::Text
+    }
+}
+
+impl Write for Output<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.sink.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.sink.flush()
+    }
 }

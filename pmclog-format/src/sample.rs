@@ -7,23 +7,52 @@ const MULTIPART: u32 = 0x2;
 
 /// A run of address-sized values, borrowed from a log or from the caller.
 #[derive(Clone, Copy, Debug)]
-pub struct Words<'a>(Store<'a>);
+pub struct Words<'a> {
+    bytes: &'a [u8],
+    encoding: Encoding,
+}
 
-#[derive(Clone, Copy, Debug)]
-enum Store<'a> {
-    Logged(&'a [u8], ByteOrder, Width),
-    Given(&'a [u64]),
+/// As wide as the other fields, which lets the compiler keep all of them in registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(usize)]
+enum Encoding {
+    Little64,
+    /// Kernels write the low half first, even on big-endian machines.
+    Big64,
+    Little32,
+    Big32,
+    /// The caller's own values.
+    Native64,
 }
 
 impl<'a> Words<'a> {
+    #[inline]
+    fn logged(bytes: &'a [u8], order: ByteOrder, width: Width) -> Self {
+        let encoding = match (order, width) {
+            (ByteOrder::Little, Width::Bits64) => Encoding::Little64,
+            (ByteOrder::Big, Width::Bits64) => Encoding::Big64,
+            (ByteOrder::Little, Width::Bits32) => Encoding::Little32,
+            (ByteOrder::Big, Width::Bits32) => Encoding::Big32,
+        };
+        Self { bytes, encoding }
+    }
+
+    /// The 64-bit little-endian values in `bytes`.
+    #[inline]
+    pub fn little_endian(bytes: &'a [u8]) -> Self {
+        Self { bytes, encoding: Encoding::Little64 }
+    }
+
+    /// The size of a value, as a power of two.
+    #[inline]
+    fn shift(&self) -> u32 {
+        if matches!(self.encoding, Encoding::Little32 | Encoding::Big32) { 2 } else { 3 }
+    }
+
     /// The number of values.
     #[inline]
     pub fn len(&self) -> usize {
-        match self.0 {
-            Store::Logged(bytes, _, Width::Bits32) => bytes.len() / 4,
-            Store::Logged(bytes, _, Width::Bits64) => bytes.len() / 8,
-            Store::Given(values) => values.len(),
-        }
+        self.bytes.len() >> self.shift()
     }
 
     /// Whether there are none.
@@ -35,20 +64,15 @@ impl<'a> Words<'a> {
     /// The value at `index`.
     #[inline]
     pub fn get(&self, index: usize) -> Option<u64> {
-        match self.0 {
-            Store::Logged(bytes, order, Width::Bits32) => {
-                order.u32_at(bytes, index.checked_mul(4)?).map(u64::from)
-            }
-            Store::Logged(bytes, order, Width::Bits64) => {
-                let value = *bytes.as_chunks().0.get(index)?;
-                // Kernels write the low half first, even on big-endian machines.
-                Some(match order {
-                    ByteOrder::Little => u64::from_le_bytes(value),
-                    ByteOrder::Big => u64::from_be_bytes(value).rotate_left(32),
-                })
-            }
-            Store::Given(values) => values.get(index).copied(),
-        }
+        let wide = || self.bytes.as_chunks().0.get(index).copied();
+        let narrow = || self.bytes.as_chunks().0.get(index).copied();
+        Some(match self.encoding {
+            Encoding::Little64 => u64::from_le_bytes(wide()?),
+            Encoding::Big64 => u64::from_be_bytes(wide()?).rotate_left(32),
+            Encoding::Native64 => u64::from_ne_bytes(wide()?),
+            Encoding::Little32 => u32::from_le_bytes(narrow()?).into(),
+            Encoding::Big32 => u32::from_be_bytes(narrow()?).into(),
+        })
     }
 
     /// The values in order.
@@ -58,43 +82,43 @@ impl<'a> Words<'a> {
         (0..self.len()).map(move |index| words.get(index).unwrap_or(0))
     }
 
+    /// Visits the values in order, much faster than [`Self::iter`] does.
+    #[inline]
+    pub fn for_each(&self, mut visit: impl FnMut(u64)) {
+        if self.encoding == Encoding::Little64 {
+            self.bytes.as_chunks().0.iter().for_each(|&word| visit(u64::from_le_bytes(word)));
+        } else {
+            self.iter().for_each(visit);
+        }
+    }
+
     /// The first `count` values, or all if there are fewer, and the rest.
     #[inline]
     pub fn split_at(&self, count: usize) -> (Self, Self) {
-        let count = count.min(self.len());
-        match self.0 {
-            Store::Logged(bytes, order, width) => {
-                let (head, rest) = bytes.split_at(count * width.bytes());
-                (Self(Store::Logged(head, order, width)), Self(Store::Logged(rest, order, width)))
-            }
-            Store::Given(values) => (values[..count].into(), values[count..].into()),
-        }
+        let (head, rest) = self.bytes.split_at(count.min(self.len()) << self.shift());
+        (Self { bytes: head, ..*self }, Self { bytes: rest, ..*self })
     }
 
-    /// The values as the log holds them, if they come from one: cheaper to hash and compare.
+    /// The values as they are stored, which is cheaper to hash and compare.
     #[inline]
-    pub fn logged_bytes(&self) -> Option<&'a [u8]> {
-        match self.0 {
-            Store::Logged(bytes, ..) => Some(bytes),
-            Store::Given(_) => None,
-        }
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
     }
 
-    /// The first eight bytes in memory order, and the values after them.
+    /// The first eight bytes in the log's order, and the values after them.
     pub(crate) fn split_descriptors(&self) -> Option<([u8; 8], Self)> {
-        match self.0 {
-            Store::Logged(bytes, order, width) => {
-                let (first, rest) = bytes.split_first_chunk()?;
-                Some((*first, Self(Store::Logged(rest, order, width))))
-            }
-            Store::Given(values) => Some((values.first()?.to_le_bytes(), values[1..].into())),
-        }
+        let (&first, rest) = self.bytes.split_first_chunk()?;
+        let first = match self.encoding {
+            Encoding::Native64 => u64::from_ne_bytes(first).to_le_bytes(),
+            _ => first,
+        };
+        Some((first, Self { bytes: rest, ..*self }))
     }
 }
 
 impl<'a> From<&'a [u64]> for Words<'a> {
     fn from(values: &'a [u64]) -> Self {
-        Self(Store::Given(values))
+        Self { bytes: bytemuck::cast_slice(values), encoding: Encoding::Native64 }
     }
 }
 
@@ -168,7 +192,7 @@ impl<'a> RawRecord<'a> {
     /// The fields of a CALLCHAIN record, much faster than by [`Self::decode`].
     ///
     /// `None` for any other record, and for one too short to hold the fields.
-    #[inline]
+    #[inline(always)]
     pub fn call_chain(&self) -> Option<CallChain<'a>> {
         if self.kind() != Kind::CallChain {
             return None;
@@ -183,7 +207,7 @@ impl<'a> RawRecord<'a> {
             tid,
             pmc: PmcId(self.word(start - 8)),
             cpu_flags: self.word(start - 4),
-            words: Words(Store::Logged(area, self.format.byte_order, self.format.width)),
+            words: Words::logged(area, self.format.byte_order, self.format.width),
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use pmc_view::printable;
+use pmc_output::text::printable;
 
 /// The statuses of sysexits(3) that pmcstat uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

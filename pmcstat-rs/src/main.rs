@@ -25,7 +25,7 @@ use std::process::ExitCode;
 use backend::Kernel;
 use cli::{Options, Query};
 use failure::{Doing, Result, Warnings, say};
-use pmc_view::printable;
+use pmc_output::text::printable;
 
 fn main() -> ExitCode {
     pmc_image::survive_truncation();

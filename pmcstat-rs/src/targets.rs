@@ -45,7 +45,7 @@ pub fn find(
 }
 
 /// Those of `processes` that descend from one of `roots`, and are none themselves.
-fn descendants<'a>(
+pub fn descendants<'a>(
     roots: &[i32],
     processes: impl Iterator<Item = &'a Process>,
 ) -> impl Iterator<Item = &'a Process> {

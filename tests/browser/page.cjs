@@ -14,10 +14,10 @@ withPage(process.argv[2], async (page) => {
   await page.click("[data-sort=total]");
   assert.equal((await rows("functions"))[0], "0.0% 90.0% main app.so");
   await page.click("#functions td[title=b]");
-  assert.deepEqual([await rows("callers"), await rows("callees")], [["40.0% a", "20.0% main"], ["20.0% c"]]);
+  assert.deepEqual([await rows("callers"), await rows("callees")], [["40.0% 40.0% a", "0.0% 20.0% main"], ["20.0% 20.0% c"]]);
 
   await page.click("#flame", { position: { x: 300, y: 2.5 * 17 } });
-  assert.equal(await status(), "100 samples · zoomed to 70 in a");
+  assert.equal(await status(), "100 samples · zoomed to 70 samples in a");
   await page.fill("#search", "^b$");
   assert.match(await status(), /57.1% match/);
   await page.click("#reset");

@@ -1,6 +1,6 @@
 //! Source files, and which of them may be handed on.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
@@ -23,6 +23,13 @@ impl Search {
             folder.is_ok_and(|folder| !place.is_on_host() && file.starts_with(folder))
                 || is_public(&file)
         })
+    }
+
+    /// The files of this host in which that source is looked for.
+    pub fn source_places(&self, path: &str) -> Vec<PathBuf> {
+        let mut places = self.mapped_source_places(path);
+        places.extend(self.in_roots(&Identity::default(), path.as_bytes()));
+        places.iter().map(Place::resolve).collect()
     }
 
     fn find_source(&self, path: &str, is_allowed: impl Fn(&Place) -> bool) -> Option<Bytes> {

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use pmc_image::{
-    Call, ElfAddress, ElfFile, FrameKind, Function, Identity, Image, LoggedFrames, Role, Search,
+    Call, ElfAddress, ElfFile, FrameKind, Function, Identity, Image, ImageCache, LoggedFrames,
+    Role, Search,
 };
 use pmclog_format::extension::{self, Frames, ImageBytes, ImageInfo, ImageKind, Symbol, Symbols};
 
 /// Stands for one image of a log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ImageId(pub(crate) u32);
+pub struct LoggedImageId(pub(crate) u32);
 
 /// An image, and what was learnt while its mappings were placed.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct LoggedImage {
     /// Its files and names.
     pub image: Arc<Image>,
@@ -37,39 +37,41 @@ pub struct LoggedImage {
 pub struct Images {
     pub list: Vec<LoggedImage>,
     pub search: Arc<Search>,
+    cache: Option<Arc<ImageCache>>,
     /// What holds for every image of the log.
     pub common: Identity,
     pub kernel_build_id: Vec<u8>,
     /// How often any of them has been mapped.
     pub mappings: u64,
-    by_path: HashMap<Role, HashMap<Vec<u8>, ImageId>>,
-    by_logged_id: HashMap<u32, ImageId>,
-    by_build: HashMap<Identity, ImageId>,
+    by_path: HashMap<Role, HashMap<Vec<u8>, LoggedImageId>>,
+    by_logged_id: HashMap<u32, LoggedImageId>,
+    by_build: HashMap<Identity, LoggedImageId>,
     /// The images that have gained names or bytes since [`Self::refresh`].
-    stale: Vec<ImageId>,
+    stale: Vec<LoggedImageId>,
     /// The ids of forgotten images, which new ones take.
-    free: Vec<ImageId>,
+    free: Vec<LoggedImageId>,
 }
 
-impl std::ops::Index<ImageId> for Images {
+impl std::ops::Index<LoggedImageId> for Images {
     type Output = LoggedImage;
 
-    fn index(&self, id: ImageId) -> &LoggedImage {
+    fn index(&self, id: LoggedImageId) -> &LoggedImage {
         &self.list[id.0 as usize]
     }
 }
 
-impl std::ops::IndexMut<ImageId> for Images {
-    fn index_mut(&mut self, id: ImageId) -> &mut LoggedImage {
+impl std::ops::IndexMut<LoggedImageId> for Images {
+    fn index_mut(&mut self, id: LoggedImageId) -> &mut LoggedImage {
         &mut self.list[id.0 as usize]
     }
 }
 
 impl Images {
-    pub fn new(search: Search) -> Self {
+    pub fn new(search: Search, cache: Option<Arc<ImageCache>>) -> Self {
         Self {
             list: Vec::new(),
             search: Arc::new(search),
+            cache,
             common: Identity::default(),
             kernel_build_id: Vec::new(),
             mappings: 0,
@@ -82,7 +84,7 @@ impl Images {
     }
 
     /// The image of which the log has only a path.
-    pub fn by_path(&mut self, path: &[u8], role: Role) -> ImageId {
+    pub fn by_path(&mut self, path: &[u8], role: Role) -> LoggedImageId {
         if let Some(&id) = self.by_path.get(&role).and_then(|paths| paths.get(path)) {
             return id;
         }
@@ -95,7 +97,7 @@ impl Images {
         id
     }
 
-    pub fn by_logged_id(&self, id: u32) -> Option<ImageId> {
+    pub fn by_logged_id(&self, id: u32) -> Option<LoggedImageId> {
         self.by_logged_id.get(&id).copied()
     }
 
@@ -108,7 +110,8 @@ impl Images {
             _ => Role::User,
         };
         let mut identity = self.identity(&info.path, role);
-        (identity.build_id, identity.checksum) = (info.build_id, info.checksum);
+        identity.build_id = info.build_id;
+        identity.checksum = info.checksum;
         identity.origin_symbol = info.origin_symbol;
         let build = (joins_builds && identity.is_verifiable()).then(|| identity.clone());
         let known = build.as_ref().and_then(|build| self.by_build.get(build)).copied();
@@ -186,23 +189,28 @@ impl Images {
 
     fn identity(&self, path: &[u8], role: Role) -> Identity {
         let mut identity = self.common.clone();
-        (identity.path, identity.role) = (path.to_vec(), role);
+        identity.path = path.to_vec();
+        identity.role = role;
         identity
     }
 
-    fn add(&mut self, identity: Identity, logged_id: Option<u32>) -> ImageId {
+    fn add(&mut self, identity: Identity, logged_id: Option<u32>) -> LoggedImageId {
         let entry = self.entry(identity, logged_id);
         if let Some(id) = self.free.pop() {
             self[id] = entry;
             return id;
         }
         self.list.push(entry);
-        ImageId(self.list.len() as u32 - 1)
+        LoggedImageId(self.list.len() as u32 - 1)
     }
 
     fn entry(&self, identity: Identity, logged_id: Option<u32>) -> LoggedImage {
+        let image = match &self.cache {
+            Some(cache) => cache.image(identity, self.search.clone()),
+            None => Image::new(identity, self.search.clone()),
+        };
         LoggedImage {
-            image: Image::new(identity, self.search.clone()).into(),
+            image: image.into(),
             logged_id,
             has_guessed_extent: false,
             has_inferred_base: false,

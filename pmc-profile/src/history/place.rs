@@ -4,9 +4,9 @@ use foldhash::HashMap;
 use pmc_image::{ElfAddress, ElfFile, FileOffset, PageSize, Placement, Role, RuntimeAddress};
 use pmclog_format::{Exec, ExecAddresses, KERNEL_PID, MapIn, extension};
 
-use super::images::Images;
+use super::images::{Images, LoggedImageId};
+use super::moment::Moment;
 use super::space::{Basis, Mapping, Space};
-use super::{ImageId, Moment};
 
 /// How far a mapping of a missing file is taken to reach if no other follows it.
 pub const GUESSED_LENGTH: u64 = 256 << 20;
@@ -64,7 +64,7 @@ impl Placer<'_> {
 
     /// Maps a new program and its run-time linker. Returns the program if the record does not
     /// tell where it lies.
-    pub fn exec(&mut self, moment: Moment, record: &Exec<'_>) -> Option<ImageId> {
+    pub fn exec(&mut self, moment: Moment, record: &Exec<'_>) -> Option<LoggedImageId> {
         let id = self.images.by_path(record.path, Role::User);
         let image = self.images[id].image.clone();
         let (stated_bias, linker_at) = match record.addresses {
@@ -80,7 +80,9 @@ impl Placer<'_> {
             }
             return None;
         };
-        file.interpreter().into_iter().for_each(|path| self.map_linker(path, record.addresses));
+        if let Some(path) = file.interpreter() {
+            self.map_linker(path, record.addresses);
+        }
 
         let is_unstated = stated_bias.is_none() && file.is_position_independent();
         let bias = match stated_bias {
@@ -146,7 +148,7 @@ impl Placer<'_> {
     /// `placed` is `None` if the file is missing, and empty if it cannot lie at `start`.
     fn place_or_guess(
         &mut self,
-        image: ImageId,
+        image: LoggedImageId,
         start: u64,
         placed: Option<Result<Vec<Placement>, String>>,
     ) {
@@ -181,7 +183,7 @@ impl Placer<'_> {
         self.space.map(mapping);
     }
 
-    fn guess(&mut self, image: ImageId, start: u64) {
+    fn guess(&mut self, image: LoggedImageId, start: u64) {
         self.images[image].has_guessed_extent = true;
         self.map(Mapping {
             // A fixed program lies somewhere in low memory, but never on the first page.

@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use super::ImageId;
+use super::images::LoggedImageId;
 
 /// What a [`Mapping`]'s addresses turn into.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +25,7 @@ pub struct Mapping {
     pub bias: u64,
     /// A run-time address less this is the offset in its file, unless its end is a guess.
     pub file_bias: u64,
-    pub image: ImageId,
+    pub image: LoggedImageId,
     pub basis: Basis,
 }
 
@@ -179,7 +179,7 @@ mod tests {
             let mut versions = vec![(Space::default(), [None; 80])];
             for (index, (start, length, is_map)) in steps.into_iter().enumerate() {
                 let (mut space, mut table) = versions[index].clone();
-                let (end, image) = (start + length, ImageId(index as u32));
+                let (end, image) = (start + length, LoggedImageId(index as u32));
                 match is_map {
                     true => space.map(Mapping { start, end, bias: 0, file_bias: 0, image, basis: Basis::Elf }),
                     false => space.unmap(start..end),

@@ -1,7 +1,7 @@
 use std::io;
 
-use super::LogFile;
-use crate::Error;
+use super::file::LogFile;
+use crate::error::Error;
 
 /// A reused buffer for positioned reads. That is several times faster than mapping the log, and
 /// survives a file that shrinks.

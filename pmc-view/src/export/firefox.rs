@@ -1,87 +1,175 @@
 //! The processed profile of the Firefox Profiler.
+//!
+//! Each thread has tables of its own there, so each process is written as a profile by itself, on
+//! any core, and the lists of threads are joined.
 
-use std::io::Write;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
 
-use foldhash::HashMap;
 use fxprof_processed_profile::{
-    self as fx, CategoryColor, CpuDelta, FrameFlags, FrameInfo, SamplingInterval, Timestamp,
+    self as fx, CategoryColor, CategoryHandle, CpuDelta, FrameFlags, FrameInfo, ReferenceTimestamp,
+    SamplingInterval, StackHandle, ThreadHandle, Timestamp,
 };
-use pmc_profile::{Index, Recording, Task};
+use pmc_output::text::unit_name;
+use pmc_output::write_parts;
+use pmc_profile::{FunctionId, Profile, StackWalk, Table, Task, TimedSample, Unit};
+use rayon::prelude::*;
 
-use crate::{By, Error};
+use crate::inputs::Inputs;
+use crate::options::By;
+use crate::render::labels;
 
 /// A thread with no sample for so many nanoseconds is taken to have slept.
 const MAX_CPU_GAP: u64 = 10_000_000;
+/// What stands around the list of threads. Within a string, the quotes would be escaped.
+const BEFORE_THREADS: &[u8] = br#","threads":["#;
+const AFTER_THREADS: &[u8] = br#"],"pages":["#;
 
-/// Writes every sample of the indexes, which must keep threads apart, at its time.
-pub fn write_firefox(
-    logs: &[(&Recording, Index)],
-    event: &str,
-    out: &mut dyn Write,
-) -> Result<(), Error> {
-    let started = logs.first().map_or(0, |log| log.0.facts().started);
-    let started = fx::ReferenceTimestamp::from_millis_since_unix_epoch(started as f64 * 1e3);
-    let mut whole =
-        fx::Profile::new(&format!("pmc-view: {event}"), started, SamplingInterval::from_millis(1));
-    whole.set_symbolicated(true);
-    let categories = [("User", CategoryColor::Yellow), ("Kernel", CategoryColor::Orange)];
-    let categories = categories.map(|(name, colour)| whole.add_category(name, colour));
-    let mut gaps = Vec::new();
-    for (recording, index) in logs {
-        let parts = recording.fold_chunks(
-            || (index.finder(), Vec::new()),
-            |(finder, samples), chunk| {
-                chunk.for_each_sample(|sample| {
-                    samples.extend(
-                        finder
-                            .row_of(sample)
-                            .map(|row| ((sample.seconds().unwrap_or(0.0) * 1e9) as u64, row)),
-                    );
-                });
-            },
-        )?;
-        let mut samples: Vec<_> = parts.into_iter().flat_map(|part| part.1).collect();
-        samples.sort_unstable();
-
-        let (profile, id) =
-            (index.profile(), |task: &Option<Task>| task.as_ref().map_or(0, |task| task.id as u32));
-        let (mut processes, mut threads, mut stacks) =
-            (HashMap::default(), HashMap::default(), HashMap::default());
-        for (nanoseconds, row) in samples {
-            let (time, group) = (
-                Timestamp::from_nanos_since_reference(nanoseconds),
-                profile.group(&profile.rows()[row]),
-            );
-            let (thread, last) =
-                threads.entry((&group.process, &group.thread)).or_insert_with(|| {
-                    let is_first = !processes.contains_key(&group.process);
-                    let process = processes.entry(&group.process);
-                    let process = *process.or_insert_with(|| {
-                        whole.add_process(&By::Process.value(group), id(&group.process), time)
-                    });
-                    let thread = whole.add_thread(process, id(&group.thread), time, is_first);
-                    whole.set_thread_name(thread, &By::Thread.value(group));
-                    (thread, nanoseconds)
-                });
-            let gap = nanoseconds - std::mem::replace(last, nanoseconds);
-            gaps.extend((gap > 0).then_some(gap));
-            let stack = *stacks.entry(row).or_insert_with(|| {
-                let frames = profile.stack(&profile.rows()[row]).map(|frame| FrameInfo {
-                    frame: fx::Frame::Label(whole.intern_string(&frame.name)),
-                    category_pair: categories[usize::from(frame.is_kernel)].into(),
-                    flags: FrameFlags::empty(),
-                });
-                let frames: Vec<_> = frames.collect();
-                whole.intern_stack_frames(*thread, frames.into_iter())
-            });
-            // The viewer takes a thread without CPU time for idle.
-            whole.add_sample(*thread, time, stack, CpuDelta::from_nanos(gap.min(MAX_CPU_GAP)), 1);
-        }
+/// Writes every sample at its time. `profile` keeps samples, and threads apart.
+pub fn write(profile: &Profile, inputs: &Inputs<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let mut threads = profile.groups().map(|_| Vec::new());
+    for sample in profile.timed_samples() {
+        threads[sample.group].push(sample);
     }
+    let mut threads = Vec::from(threads);
+    threads.par_iter_mut().for_each(|samples| samples.sort_by_key(|sample| sample.nanoseconds));
+    threads.sort_by_key(|samples| samples[0].nanoseconds);
+    let mut processes = BTreeMap::<_, Vec<&[_]>>::new();
+    for samples in &threads {
+        processes.entry(id(&profile[samples[0].group].process)).or_default().push(samples);
+    }
+
+    // The viewer's weights have 31 bits.
+    let heaviest =
+        profile.timed_samples().iter().map(|sample| profile.amount_of_sample(sample)).max();
+    let scale = heaviest.unwrap_or(1).div_ceil(i32::MAX as u64).next_power_of_two();
+    let caption = inputs.caption(profile);
+    let mut title = format!("pmc-view: {}", caption.title());
+    if caption.unit != Unit::Samples {
+        title += &format!("; counts are of {scale} {}", unit_name(caption.unit));
+    }
+    let writer = Writer { profile, labels: labels::of_functions(profile), scale };
+    let (mut whole, _) = empty_profile();
+    whole.set_product(&title);
+    let started = inputs.started().unwrap_or_default();
+    whole.set_reference_timestamp(ReferenceTimestamp::from_duration_since_unix_epoch(started));
     // The viewer draws each sample one interval wide.
-    if let Some(middle) = gaps.len().checked_sub(1).map(|last| last / 2) {
-        whole.set_interval(SamplingInterval::from_nanos(*gaps.select_nth_unstable(middle).1));
+    if let Some(gap) = median_gap(&threads) {
+        whole.set_interval(SamplingInterval::from_nanos(gap));
     }
-    serde_json::to_writer(&mut *out, &whole).map_err(std::io::Error::from)?;
-    Ok(writeln!(out)?)
+
+    let whole = serde_json::to_vec(&whole)?;
+    let start = thread_list(&whole).start;
+    out.write_all(&whole[..start])?;
+    let parts: Vec<_> = processes.into_values().enumerate().collect();
+    let render = |(index, threads): &(usize, Vec<&[&TimedSample]>), text: &mut Vec<u8>| {
+        // Neither a vector nor these tables can make it fail.
+        _ = serde_json::to_writer(&mut *text, &writer.process(threads));
+        let list = thread_list(text);
+        text.truncate(list.end);
+        text.splice(..list.start, (*index > 0).then_some(b','));
+    };
+    write_parts(&parts, render, out)?;
+    out.write_all(&whole[start..])?;
+    writeln!(out)
+}
+
+fn id(task: &Option<Task>) -> u32 {
+    task.as_ref().map_or(0, |task| task.id as u32)
+}
+
+/// With the categories of user code and of the kernel.
+fn empty_profile() -> (fx::Profile, [CategoryHandle; 2]) {
+    let epoch = ReferenceTimestamp::from_millis_since_unix_epoch(0.0);
+    let mut profile = fx::Profile::new("", epoch, SamplingInterval::from_millis(1));
+    profile.set_symbolicated(true);
+    let user = profile.add_category("User", CategoryColor::Yellow);
+    let kernel = profile.add_category("Kernel", CategoryColor::Orange);
+    (profile, [user, kernel])
+}
+
+fn thread_list(text: &[u8]) -> std::ops::Range<usize> {
+    let start = text.windows(BEFORE_THREADS.len()).position(|part| part == BEFORE_THREADS);
+    let end = text.windows(AFTER_THREADS.len()).rposition(|part| part == AFTER_THREADS);
+    start.map_or(0, |start| start + BEFORE_THREADS.len())..end.unwrap_or(0)
+}
+
+fn median_gap(threads: &[Vec<&TimedSample>]) -> Option<u64> {
+    let pairs = threads.iter().flat_map(|samples| samples.windows(2));
+    let gaps = pairs.map(|pair| pair[1].nanoseconds - pair[0].nanoseconds);
+    let mut gaps: Vec<_> = gaps.filter(|&gap| gap > 0).collect();
+    let middle = gaps.len().checked_sub(1)? / 2;
+    Some(*gaps.select_nth_unstable(middle).1)
+}
+
+struct Writer<'a> {
+    profile: &'a Profile,
+    labels: Table<FunctionId, String>,
+    /// The amount that a weight of 1 stands for.
+    scale: u64,
+}
+
+impl Writer<'_> {
+    /// `threads` have one pid, and each has its samples in time order.
+    fn process(&self, threads: &[&[&TimedSample]]) -> fx::Profile {
+        let (mut part, categories) = empty_profile();
+        let mut programs = BTreeMap::new();
+        for samples in threads {
+            let group = &self.profile[samples[0].group];
+            let mut last = samples[0].nanoseconds;
+            let start = Timestamp::from_nanos_since_reference(last);
+            let is_first = !programs.contains_key(&group.process);
+            let process = *programs.entry(&group.process).or_insert_with(|| {
+                part.add_process(&By::Process.value(group), id(&group.process), start)
+            });
+            let thread = part.add_thread(process, id(&group.thread), start, is_first);
+            part.set_thread_name(thread, &By::Thread.value(group));
+            let stacks = self.intern_stacks(samples, &mut part, thread, categories);
+            for (sample, stack) in samples.iter().zip(stacks) {
+                let time = Timestamp::from_nanos_since_reference(sample.nanoseconds);
+                // The viewer takes a thread without CPU time for idle.
+                let used = CpuDelta::from_nanos((sample.nanoseconds - last).min(MAX_CPU_GAP));
+                let weight = self.profile.amount_of_sample(sample) / self.scale;
+                part.add_sample(thread, time, stack, used, weight as i32);
+                last = sample.nanoseconds;
+            }
+        }
+        part
+    }
+
+    /// Returns the stack of each sample.
+    fn intern_stacks(
+        &self,
+        samples: &[&TimedSample],
+        part: &mut fx::Profile,
+        thread: ThreadHandle,
+        categories: [CategoryHandle; 2],
+    ) -> Vec<Option<StackHandle>> {
+        let profile = self.profile;
+        // In the profile's order, a stack shares all that it can with the one before.
+        let mut order: Vec<_> = samples.iter().map(|sample| sample.stack).zip(0u32..).collect();
+        order.sort_unstable();
+        let mut handles = vec![None; samples.len()];
+        let mut frames = foldhash::HashMap::default();
+        let (mut walk, mut open) = (StackWalk::default(), Vec::new());
+        for (stack, position) in order {
+            let (kept, added) = walk.move_to(stack, profile);
+            open.truncate(kept);
+            for &stack in added {
+                let frame = *frames.entry(profile.last(stack)).or_insert_with_key(|&at| {
+                    let info = FrameInfo {
+                        frame: fx::Frame::Label(
+                            part.intern_string(&self.labels[profile[at].function]),
+                        ),
+                        category_pair: categories[usize::from(profile[at].is_kernel)].into(),
+                        flags: FrameFlags::empty(),
+                    };
+                    part.intern_frame(thread, info)
+                });
+                open.push(part.intern_stack(thread, open.last().copied(), frame));
+            }
+            handles[position as usize] = open.last().copied();
+        }
+        handles
+    }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, Seek, Write};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
@@ -11,9 +12,11 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::Type;
-use pmc_profile::{Index, Labels, Profile, Recording, Row};
+use pmc_profile::{FunctionId, Labels, Profile, Table, Task, TimedSample};
 
-use crate::{By, Error};
+use crate::error::Error;
+use crate::inputs::Inputs;
+use crate::options::By;
 
 const ROWS_PER_GROUP: usize = 1 << 17;
 const MAX_LABEL_COLUMNS: usize = 256;
@@ -35,79 +38,22 @@ const SCHEMA: &str = "message sample {
     required group stack (LIST) { repeated group list { required binary element (STRING); } }
 }";
 
-struct Entry<'a> {
-    row: &'a Row,
-    /// Unix time in microseconds, CPU, process, thread and period.
-    numbers: [Option<i64>; 5],
-    seconds: Option<f64>,
-}
-
-/// Writes every sample of the indexes, which must keep threads and labels apart. Stacks are root first.
-pub fn write_parquet(logs: &[(&Recording, Index)], out: &mut dyn Write) -> Result<(), Error> {
-    let labels = logs.iter().flat_map(|(_, index)| {
-        index.profile().rows().iter().flat_map(|row| index.profile().group(row).labels.iter())
-    });
-    let keys: BTreeSet<_> =
-        labels.map(|label| label.0).filter(|&key| key != Labels::HOST).collect();
+/// Writes every sample. `profile` keeps samples, and threads and labels apart. Stacks are root first.
+pub fn write(profile: &Profile, inputs: &Inputs<'_>, out: &mut dyn Write) -> Result<(), Error> {
+    let labels = profile.groups().iter().flat_map(|group| group.labels.iter());
+    let keys: BTreeSet<_> = labels.map(|(key, _)| key).filter(|&key| key != Labels::HOST).collect();
     if keys.len() > MAX_LABEL_COLUMNS {
-        return Err(Error::Lacking(format!(
-            "the labels have over {MAX_LABEL_COLUMNS} keys, too many for columns"
-        )));
+        return Err(Error::TooManyLabelKeys { most: MAX_LABEL_COLUMNS });
     }
+    let names = profile.functions().map(|function| (&*function.name).into());
+    let has_times = inputs.require_times().is_ok();
+    let started = inputs.started().filter(|_| has_times);
+    let columns = Columns { profile, names, keys, has_times, started };
     // The writer needs a sink that it may send to another thread.
     let mut file = tempfile::tempfile().map_err(pmc_output::Error::temporary)?;
-    write_file(logs, &keys, &file).map_err(|error| match error {
-        Error::Write(error) => pmc_output::Error::temporary(error).into(),
-        error => error,
-    })?;
+    columns.write_file(&file).map_err(|error| pmc_output::Error::temporary(error.into()))?;
     file.rewind()?;
     Ok(io::copy(&mut file, out).map(drop)?)
-}
-
-fn write_file(
-    logs: &[(&Recording, Index)],
-    keys: &BTreeSet<&str>,
-    file: &std::fs::File,
-) -> Result<(), Error> {
-    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-    let mut writer = schema(keys)
-        .and_then(|schema| SerializedFileWriter::new(file, schema, properties.into()))
-        .map_err(io::Error::from)?;
-    for (recording, index) in logs {
-        let (profile, facts, mut finder, mut entries) =
-            (index.profile(), recording.facts(), index.finder(), Vec::new());
-        let names: Vec<ByteArray> =
-            profile.frames().iter().map(|frame| (&*frame.name).into()).collect();
-        let mut flush = |entries: &mut Vec<Entry<'_>>, least: usize| {
-            if entries.len() >= least {
-                write_group(writer.next_row_group()?, entries, profile, &names, keys)?;
-                entries.clear();
-            }
-            io::Result::Ok(())
-        };
-        recording.for_each_chunk(|chunk| {
-            chunk.for_each_sample(|sample| {
-                let Some(row) = finder.row_of(sample) else { return };
-                let (record, seconds) = (sample.record(), sample.seconds());
-                let time = seconds
-                    .filter(|_| facts.started > 0)
-                    .map(|seconds| ((facts.started as f64 + seconds) * 1e6) as i64);
-                let cpu = (!facts.lacks_cpus).then_some(record.cpu().into());
-                let numbers = [
-                    time,
-                    cpu,
-                    Some(record.pid.into()),
-                    Some(record.tid.into()),
-                    sample.period.try_into().ok(),
-                ];
-                entries.push(Entry { row: &profile.rows()[row], numbers, seconds });
-            });
-            flush(&mut entries, ROWS_PER_GROUP).map_err(Error::from)
-        })?;
-        flush(&mut entries, 1)?;
-    }
-    writer.close().map_err(io::Error::from)?;
-    Ok(())
 }
 
 fn schema(keys: &BTreeSet<&str>) -> Result<Arc<Type>, ParquetError> {
@@ -122,40 +68,73 @@ fn schema(keys: &BTreeSet<&str>) -> Result<Arc<Type>, ParquetError> {
 
 type Group<'a, 'f> = SerializedRowGroupWriter<'a, &'f std::fs::File>;
 
-fn write_group(
-    mut group: Group<'_, '_>,
-    entries: &[Entry<'_>],
-    profile: &Profile,
-    names: &[ByteArray],
-    keys: &BTreeSet<&str>,
-) -> Result<(), ParquetError> {
-    let groups = || entries.iter().map(|entry| profile.group(entry.row));
-    let leaves = || entries.iter().map(|entry| profile.stack(entry.row).next_back());
-    let label = |group: &mut Group<'_, '_>, key| {
-        optional::<ByteArrayType>(group, groups().map(|own| own.labels.get(key).map(Into::into)))
-    };
-    label(&mut group, Labels::HOST)?;
-    for by in [By::Event, By::Process, By::Thread] {
-        optional::<ByteArrayType>(&mut group, groups().map(|own| Some((&*by.value(own)).into())))?;
-    }
-    optional::<ByteArrayType>(&mut group, leaves().map(|leaf| Some((&*leaf?.name).into())))?;
-    optional::<ByteArrayType>(
-        &mut group,
-        leaves().map(|leaf| leaf?.image.as_deref().map(Into::into)),
-    )?;
-    for number in 0..5 {
-        optional::<Int64Type>(&mut group, entries.iter().map(|entry| entry.numbers[number]))?;
-    }
-    optional::<DoubleType>(&mut group, entries.iter().map(|entry| entry.seconds))?;
-    optional::<BoolType>(&mut group, leaves().map(|leaf| Some(leaf?.is_kernel)))?;
+struct Columns<'a> {
+    profile: &'a Profile,
+    names: Table<FunctionId, ByteArray>,
+    keys: BTreeSet<&'a str>,
+    has_times: bool,
+    started: Option<Duration>,
+}
 
-    let stacks =
-        entries.iter().flat_map(|entry| profile.frame_indices(entry.row).iter().enumerate());
-    let (repeats, frames): (Vec<i16>, Vec<_>) =
-        stacks.map(|(depth, &frame)| (i16::from(depth > 0), names[frame as usize].clone())).unzip();
-    column::<ByteArrayType>(&mut group, &frames, &vec![1; frames.len()], Some(&repeats))?;
-    keys.iter().try_for_each(|key| label(&mut group, key))?;
-    group.close().map(drop)
+impl Columns<'_> {
+    fn write_file(&self, file: &std::fs::File) -> Result<(), ParquetError> {
+        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let mut writer = SerializedFileWriter::new(file, schema(&self.keys)?, properties.into())?;
+        for samples in self.profile.timed_samples().chunks(ROWS_PER_GROUP) {
+            self.write_group(writer.next_row_group()?, samples)?;
+        }
+        writer.close().map(drop)
+    }
+
+    fn write_group(
+        &self,
+        mut out: Group<'_, '_>,
+        samples: &[TimedSample],
+    ) -> Result<(), ParquetError> {
+        let profile = self.profile;
+        let groups = || samples.iter().map(|sample| &profile[sample.group]);
+        let leaves = || samples.iter().map(|sample| profile.leaf(sample.stack));
+        let times = || samples.iter().map(|sample| Duration::from_nanos(sample.nanoseconds));
+        let label = |out: &mut Group<'_, '_>, key| {
+            optional::<ByteArrayType>(out, groups().map(|own| own.labels.get(key).map(Into::into)))
+        };
+        let id = |task: &Option<Task>| task.as_ref().map(|task| task.id);
+        let microseconds = |time| self.started?.checked_add(time)?.as_micros().try_into().ok();
+
+        label(&mut out, Labels::HOST)?;
+        for by in [By::Event, By::Process, By::Thread] {
+            optional::<ByteArrayType>(
+                &mut out,
+                groups().map(|own| Some((&*by.value(own)).into())),
+            )?;
+        }
+        optional::<ByteArrayType>(&mut out, leaves().map(|leaf| Some(leaf?.name.into())))?;
+        optional::<ByteArrayType>(&mut out, leaves().map(|leaf| leaf?.path().map(Into::into)))?;
+        optional::<Int64Type>(&mut out, times().map(microseconds))?;
+        optional::<Int64Type>(&mut out, groups().map(|own| own.cpu.map(Into::into)))?;
+        optional::<Int64Type>(&mut out, groups().map(|own| id(&own.process)))?;
+        optional::<Int64Type>(&mut out, groups().map(|own| id(&own.thread)))?;
+        optional::<Int64Type>(
+            &mut out,
+            samples.iter().map(|sample| sample.weight.try_into().ok()),
+        )?;
+        optional::<DoubleType>(
+            &mut out,
+            times().map(|time| self.has_times.then_some(time.as_secs_f64())),
+        )?;
+        optional::<BoolType>(&mut out, leaves().map(|leaf| Some(leaf?.location.is_kernel)))?;
+
+        let (mut repeats, mut frames) = (Vec::new(), Vec::new());
+        for (depth, frame) in
+            samples.iter().flat_map(|sample| profile.frames(sample.stack).enumerate())
+        {
+            repeats.push(i16::from(depth > 0));
+            frames.push(self.names[frame.location.function].clone());
+        }
+        column::<ByteArrayType>(&mut out, &frames, &vec![1; frames.len()], Some(&repeats))?;
+        self.keys.iter().try_for_each(|key| label(&mut out, key))?;
+        out.close().map(drop)
+    }
 }
 
 fn optional<T: DataType>(

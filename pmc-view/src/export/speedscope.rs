@@ -1,47 +1,57 @@
 //! speedscope's JSON.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use pmc_profile::{Profile, Row};
+use pmc_profile::{Id, Profile, Row, Unit};
 use serde_json::{Value, json};
 
-use crate::By;
-use crate::text::json_text;
+use crate::inputs::Caption;
+use crate::options::By;
+use crate::render::{json, labels};
 
-/// Writes the samples of `event` as one profile of all, and one of each thread that `profile` keeps apart.
-pub fn write_speedscope(profile: &Profile, event: &str, out: &mut dyn Write) -> io::Result<()> {
-    let mut threads = BTreeMap::<String, Vec<&Row>>::new();
-    for row in profile.rows().iter().filter(|row| profile.group(row).thread.is_some()) {
-        threads.entry(By::Thread.title(profile.group(row))).or_default().push(row);
+const SCHEMA: &str = "https://www.speedscope.app/file-format-schema.json";
+
+/// Writes one profile of all samples, and one of each thread that `profile` keeps apart.
+pub fn write(profile: &Profile, caption: &Caption, out: &mut dyn Write) -> io::Result<()> {
+    let titles =
+        profile.groups().map(|group| group.thread.as_ref().map(|_| By::Thread.title(group)));
+    let mut threads = BTreeMap::<&str, Vec<&Row>>::new();
+    for row in profile.rows() {
+        if let Some(title) = &titles[row.group] {
+            threads.entry(title).or_default().push(row);
+        }
     }
-    let mut parts = Vec::from_iter(threads);
-    parts.truncate(if parts.len() == 1 { 0 } else { usize::MAX });
-    parts.sort_by_cached_key(|part| {
-        std::cmp::Reverse(part.1.iter().map(|row| row.samples).sum::<u64>())
-    });
-    parts.insert(0, (format!("{event}: all threads"), profile.rows().iter().collect()));
+    let sum = |rows: &[&Row]| rows.iter().map(|row| profile.amount(row)).sum::<u64>();
+    let mut parts = if threads.len() > 1 { Vec::from_iter(threads) } else { Vec::new() };
+    parts.sort_by_cached_key(|(_, rows)| Reverse(sum(rows)));
+    let all = format!("{}: all threads", caption.title());
+    parts.insert(0, (&all, profile.rows().iter().collect()));
 
-    let frames = profile.frames().iter().map(|frame| match &frame.image {
-        Some(image) => json!({"name": *frame.name, "file": **image}),
-        None => json!({"name": *frame.name}),
+    let labels = labels::of_functions(profile);
+    let frames = profile.functions().entries().map(|(id, function)| match function.image {
+        Some(image) => json!({"name": labels[id], "file": *profile[image].path}),
+        None => json!({"name": labels[id]}),
     });
-    let schema = "https://www.speedscope.app/file-format-schema.json";
+    let frames = json::compact(&frames.collect());
     write!(
         out,
-        r#"{{"$schema":"{schema}","exporter":"pmc-view","shared":{{"frames":{}}},"profiles":["#,
-        json_text(&Value::from_iter(frames))
+        r#"{{"$schema":"{SCHEMA}","exporter":"pmc-view","shared":{{"frames":{frames}}},"profiles":["#
     )?;
     for (index, (name, rows)) in parts.iter().enumerate() {
-        let stacks = rows.chunk_by(|a, b| profile.frame_indices(a) == profile.frame_indices(b));
-        let weights: Vec<u64> =
-            stacks.clone().map(|same| same.iter().map(|row| row.samples).sum()).collect();
-        let stacks: Vec<_> = stacks.map(|same| profile.frame_indices(same[0])).collect();
+        let stacks = rows.chunk_by(|a, b| a.stack == b.stack);
+        let functions = |same: &[&Row]| {
+            Value::from_iter(profile.stack(same[0]).map(|frame| frame.location.function.index()))
+        };
         let part = json!({
-            "type": "sampled", "name": name, "unit": "none", "startValue": 0, "endValue": weights.iter().sum::<u64>(),
-            "samples": stacks, "weights": weights,
+            "type": "sampled", "name": name,
+            "unit": if caption.unit == Unit::Nanoseconds { "nanoseconds" } else { "none" },
+            "startValue": 0, "endValue": sum(rows),
+            "samples": Value::from_iter(stacks.clone().map(functions)),
+            "weights": Value::from_iter(stacks.map(sum)),
         });
-        write!(out, "{}\n{}", if index == 0 { "" } else { "," }, json_text(&part))?;
+        write!(out, "{}\n{}", if index == 0 { "" } else { "," }, json::compact(&part))?;
     }
     writeln!(out, "\n]}}")
 }

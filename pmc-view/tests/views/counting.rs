@@ -23,7 +23,8 @@ fn a_chain_that_ends_at_an_inner_node_counts() {
     let mut app = Fixture::new();
     app.samples(5, "b;c").samples(5, "a;b;c");
     assert_eq!(app.view("folded").folded(), counts([("b;c", 5), ("a;b;c", 5)]));
-    app.view("callgraph --callers").shows("100.0% 100.0% c @ app.so 100.0% ↳ b 50.0% ↳ a");
+    app.view("callgraph --callers")
+        .shows("100.0% 100.0% c @ app.so 100.0% 100.0% ↳ b 50.0% 50.0% ↳ a");
     app.view("flamegraph").shows("all (10 samples, 100%)");
 }
 

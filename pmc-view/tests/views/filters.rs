@@ -124,3 +124,13 @@ fn several_logs_keep_their_host() {
     let hosts = fixture.view("top --by label:host --format json other").json();
     assert_eq!(own_samples(&hosts), counts([("log", 100), ("other", 100)]));
 }
+
+#[test]
+fn health_is_of_the_whole_capture() {
+    let app = Fixture::busy();
+    let (whole, mut part) =
+        (app.view("info --format json").json(), app.view("info --format json --focus c").json());
+    assert_eq!(std::mem::replace(&mut part["selected"], 100.into()), 20);
+    assert_eq!(part, whole);
+    app.view("info --focus c").shows("Selected 20.0% (20) when filtered by --focus c");
+}

@@ -144,3 +144,11 @@ fn a_view_s_help_has_only_the_shared_options_that_it_takes() {
         }
     }
 }
+
+#[test]
+fn more_logs_than_descriptors_are_merged() {
+    let mut app = Fixture::new();
+    app.samples(3, "main;a").save();
+    let merge = "for n in $(seq 100); do cp log $n.log; done; ulimit -n 32; pmc-view folded *.log --sysroot root";
+    assert_eq!(app.scratch.run(merge).folded(), testkit::counts([("main;a", 300)]));
+}

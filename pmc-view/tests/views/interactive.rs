@@ -24,8 +24,8 @@ fn the_browser_takes_its_keys() {
     terminal
         .press("'echo before; pmc-view browse log --sysroot root && echo after$?' Enter")
         .shows("cycles: 100 samples, all threads");
-    terminal.shows("40.0% a  *20.0% c");
-    terminal.press("Tab Enter").shows("70.0% main  *40.0% b");
+    terminal.shows("40.0%  *40.0%  a  *20.0%  *20.0%  c");
+    terminal.press("Tab Enter").shows("30.0%  *70.0%  main  *40.0%  *40.0%  b");
     terminal
         .press("z")
         .shows("70 samples, all threads, in a")
@@ -36,7 +36,7 @@ fn the_browser_takes_its_keys() {
         .shows("7 samples, all threads")
         .press("e / m a i")
         .shows("Find: mai")
-        .shows("70.0% a");
+        .shows("30.0%  *70.0%  a");
     terminal
         .press("Enter a")
         .shows("call .*<a@plt>")

@@ -19,6 +19,8 @@ mod pages;
 mod real_logs;
 mod time;
 mod traces;
+mod trees;
+mod weights;
 
 use testkit::{Counts, Linked, LogBuilder, Scratch};
 

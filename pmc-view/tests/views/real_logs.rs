@@ -51,6 +51,25 @@ fn the_kept_logs_give_their_true_counts() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
+fn idle_time_is_unknown_without_names_or_processes() {
+    let info = "pmc-view info $SHARED/logs/public/netbenches/logs/fbsd12-atom-r311848.pmclog";
+    scratch().run(info).shows("Idle unknown");
+    assert!(scratch().run(&format!("{info} --format json")).json()["idle"].is_null());
+}
+
+#[test]
+fn our_log_from_freebsd_15_is_named_and_mended_without_its_files() {
+    let folded =
+        "mkdir none; pmc-view folded $REPO/tests/logs/pmcstat-rs/freebsd-15.pmclog --sysroot none";
+    let stacks = scratch().run(folded).folded();
+    // The skipped caller is main, which libc calls through a pointer.
+    let of = |leaf| stacks[&format!("_start;__libc_start1;[gap];{leaf}")];
+    assert_eq!(["hot", "warm", "cool"].map(of), [1107, 527, 180]);
+    assert_eq!(stacks.values().sum::<u64>(), 2093);
+}
+
+#[test]
 fn info_says_what_was_inferred_and_what_is_missing() {
     let info = |log: &str| {
         scratch().run(&format!(

@@ -27,7 +27,38 @@ fn the_busy_second_can_be_seen_and_passed_on() {
     );
     fixture
         .view("timeline --by thread --step 1 --format csv")
-        .shows("red (1),0.0,1.0,40 blue (2),2.0,3.0,30");
+        .shows("red (1),0.0,1.0,40,40,0 blue (2),2.0,3.0,30,30,0");
+}
+
+#[test]
+fn functions_have_rows_and_idle_time_is_not_drawn() {
+    let source = "void cpu_idle(void) {} void work(void) {}";
+    let mut fixture = Fixture::of("", source);
+    let kernel = fixture.scratch.link(
+        "root/boot/kernel/kernel",
+        "-shared -Wl,-z,max-page-size=0x1000",
+        source,
+    );
+    let at = |name| (0xffff_8000 << 32) + kernel.start(name) + 1;
+    fixture.log.map_kernel(0xffff_8000 << 32, "/boot/kernel/kernel");
+    fixture.log.samples(100, &[at("work")]).at(2000).samples(100, &[at("cpu_idle")]);
+    fixture.view("timeline --step 1").shows("Busy Idle all 100 100 █ cpu 0 100 100 █ seconds");
+    fixture.view("timeline --step 1 --by function").shows("work 100 0 █ cpu_idle 0 100 seconds");
+    fixture.view("timeline --step 0.000001").fails(1, "give at least --step");
+}
+
+#[test]
+fn several_inputs_lie_on_one_clock() {
+    let mut fixture = Fixture::new();
+    fixture.samples(10, "main;a").save();
+    let mut later = fixture.log.bytes.clone();
+    let date = later.windows(8).position(|bytes| bytes == 1_700_000_000u64.to_le_bytes()).unwrap();
+    later[date] += 5;
+    fixture.scratch.write("later", later);
+    let view =
+        |view: &str| fixture.scratch.run(&format!("pmc-view {view} later log --sysroot root"));
+    view("timeline --step 1 --format csv").shows("cpu 0,0.0,1.0,10,10,0 cpu 0,5.0,6.0,10,10,0");
+    assert_eq!(view("top --time 4.. --format json").json()["samples"], 10);
 }
 
 #[test]

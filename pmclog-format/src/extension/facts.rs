@@ -61,6 +61,14 @@ facts! {
         stack_copy: u32,
     }
 
+    /// The CPU time of all that was sampled. It comes at the end, if an event left out the kernel.
+    CpuTime {
+        /// The nanoseconds in user space.
+        user: u64,
+        /// Those in the kernel, without idle time.
+        kernel: u64,
+    }
+
     /// Names the event of a counter. It follows the counter's PMCALLOCATE.
     EventInfo {
         /// The counter.
@@ -311,6 +319,7 @@ as_number!(LossCause, |cause| cause as u64, |number| match number {
 });
 
 pub(super) const SAMPLE_NOTE: u16 = 8;
+pub(super) const LABELS: u16 = 9;
 
 macro_rules! kinds {
     ($($number:literal => $variant:ident($type:ident),)*) => {
@@ -357,4 +366,5 @@ kinds! {
     8 => SampleNote(SampleNote),
     9 => Labels(LabelSet),
     10 => Frames(Frames),
+    11 => CpuTime(CpuTime),
 }

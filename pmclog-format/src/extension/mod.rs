@@ -10,8 +10,9 @@ mod wire;
 use std::io;
 
 pub use facts::{
-    CallKind, Capture, EventInfo, Extension, FrameKind, FrameRun, Frames, ImageBytes, ImageInfo,
-    ImageKind, Label, LabelSet, Loss, LossCause, Mapping, ReturnSite, SampleNote, Symbol, Symbols,
+    CallKind, Capture, CpuTime, EventInfo, Extension, FrameKind, FrameRun, Frames, ImageBytes,
+    ImageInfo, ImageKind, Label, LabelSet, Loss, LossCause, Mapping, ReturnSite, SampleNote,
+    Symbol, Symbols,
 };
 
 use crate::{Body, Error, ErrorKind, Format, Kind, RawRecord, Record, UserData};
@@ -65,8 +66,18 @@ impl RawRecord<'_> {
     /// Whether this is a [`SampleNote`], which must stay with the record after it.
     #[inline]
     pub fn is_sample_note(&self) -> bool {
-        self.is_extension()
-            && self.bytes[self.format.header_len() + 4..][..2] == facts::SAMPLE_NOTE.to_le_bytes()
+        self.is_extension_of_kind(facts::SAMPLE_NOTE)
+    }
+
+    /// Whether this is a [`LabelSet`] or a piece of one.
+    #[inline]
+    pub fn is_label_set(&self) -> bool {
+        self.is_extension_of_kind(facts::LABELS)
+    }
+
+    #[inline]
+    fn is_extension_of_kind(&self, kind: u16) -> bool {
+        self.is_extension() && self.bytes[self.format.header_len() + 4..][..2] == kind.to_le_bytes()
     }
 }
 

@@ -50,25 +50,64 @@ pub fn thread_name(pid: i32, tid: i32) -> Option<Vec<u8>> {
     Some(name)
 }
 
-pub fn process(pid: i32) -> Option<Process> {
+/// CPU time on both sides.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Times {
+    pub user: Duration,
+    pub kernel: Duration,
+}
+
+impl std::ops::AddAssign for Times {
+    fn add_assign(&mut self, other: Self) {
+        self.user += other.user;
+        self.kernel += other.kernel;
+    }
+}
+
+fn ticks(field: &str) -> Option<Duration> {
+    Some(Duration::from_secs(field.parse().ok()?) / kmod_shim::os::clock_ticks())
+}
+
+/// The process, its own times, and those of the children that it has waited for.
+fn stat(pid: i32) -> Option<(Process, Times, Times)> {
     let line = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The name may hold anything, brackets and blanks too.
     let (open, close) =
         (line.iter().position(|&b| b == b'(')?, line.iter().rposition(|&b| b == b')')?);
     let fields: Vec<_> = str::from_utf8(&line[close + 1..]).ok()?.split_whitespace().collect();
-    // User time, and after it the kernel's.
-    let time = |at: usize| {
-        let ticks = fields.get(at..at + 2)?.iter().map(|field| field.parse::<u64>().ok());
-        Some(Duration::from_secs(ticks.sum::<Option<u64>>()?) / kmod_shim::os::clock_ticks())
+    let times = |at: usize| {
+        Some(Times { user: ticks(fields.get(at)?)?, kernel: ticks(fields.get(at + 1)?)? })
     };
-    Some(Process {
+    let (own, children) = (times(11)?, times(13)?);
+    let process = Process {
         pid,
         parent: fields.get(1)?.parse().ok()?,
         name: line.get(open + 1..close)?.to_vec(),
         has_exited: matches!(*fields.first()?, "Z" | "X") && *fields.get(17)? == "1",
-        cpu_time: time(11)?,
-        children_time: time(13)?,
-    })
+        cpu_time: own.user + own.kernel,
+        children_time: children.user + children.kernel,
+    };
+    Some((process, own, children))
+}
+
+pub fn process(pid: i32) -> Option<Process> {
+    stat(pid).map(|(process, ..)| process)
+}
+
+pub fn times(pid: i32, with_children: bool) -> Option<Times> {
+    let (_, mut own, children) = stat(pid)?;
+    if with_children {
+        own += children;
+    }
+    Some(own)
+}
+
+/// Those of all CPUs, without idle time.
+pub fn machine_times() -> Option<Times> {
+    let text = fs::read_to_string("/proc/stat").ok()?;
+    let fields: Vec<_> = text.split_whitespace().skip(1).take(7).filter_map(ticks).collect();
+    let [user, nice, system, _, _, interrupts, soft_interrupts] = fields[..] else { return None };
+    Some(Times { user: user + nice, kernel: system + interrupts + soft_interrupts })
 }
 
 pub fn is_running(pid: i32) -> bool {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 
 use foldhash::{HashMap, HashSet};
-use pmc_image::{Call, ElfAddress, ElfFile, FrameKind, Function, Image};
-use pmc_profile::{Code, Live, Place, Sample};
+use pmc_image::{Call, CodeAddress, ElfAddress, ElfFile, FrameKind, Function, Image};
+use pmc_profile::{Code, Live, Sample};
 use pmclog_format::extension::{
     self, CallKind, Extension, FrameRun, Frames, ImageBytes, ReturnSite, Symbol, Symbols,
 };
@@ -63,7 +63,8 @@ pub struct Symbolizer {
     /// Hashes, so that it stays in the processor's caches.
     seen: HashSet<u64>,
     hasher: foldhash::quality::RandomState,
-    fresh: Vec<Place>,
+    /// With whether a return address follows.
+    fresh: Vec<(Code, bool)>,
     /// By the images' ids in the log.
     images: HashMap<u32, Named>,
     waiting: BTreeMap<u32, BTreeSet<Site>>,
@@ -72,7 +73,8 @@ pub struct Symbolizer {
 
 impl Symbolizer {
     pub fn note(&mut self, sample: &Sample<'_>) {
-        for place in sample.locations().map(Place::from) {
+        for address in sample.addresses() {
+            let place = (address.code, matches!(address.logged, CodeAddress::Return(_)));
             if self.seen.insert(self.hasher.hash_one(place)) {
                 self.fresh.push(place);
             }
@@ -86,11 +88,11 @@ impl Symbolizer {
             let (functions, runs, returns) = Default::default();
             self.images.insert(id, Named { source, functions, runs, returns });
         }
-        for place in self.fresh.drain(..) {
-            if let Code::At(image, address) = place.code
+        for (code, is_return) in self.fresh.drain(..) {
+            if let Code::At(image, address) = code
                 && let Some(id) = live.image(image).logged_id
             {
-                self.waiting.entry(id).or_default().insert((address, place.is_return));
+                self.waiting.entry(id).or_default().insert((address, is_return));
             }
         }
         // The place of a retired image in `live` goes to another.

@@ -4,11 +4,9 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use pmc_output::{Kind, OutputFile, Plan, Target};
-use pmc_profile::{LogFile, Recording};
-use pmc_view::pmcstat::{Analysis, Settings, dump};
-use pmc_view::privacy::KernelFrames;
-use pmc_view::{Error, ProgressBar};
+use pmc_output::{Kind, OutputFile, Plan, ProgressBar, Target, privacy};
+use pmc_profile::{Recording, Source};
+use pmcstat_rs::layouts::{Analysis, Error, Layout, Settings, dump};
 
 use super::Printer;
 use crate::cli::Options;
@@ -32,6 +30,18 @@ pub struct Reports {
 }
 
 impl Reports {
+    /// Those that were asked for, in the order in which they are written. `-g` has no route.
+    fn layouts(&self, options: &Options) -> Vec<(Layout, Option<&Route>)> {
+        let routed = [
+            (Layout::CallGraph, self.call_graph.as_ref()),
+            (Layout::CallTree, self.call_tree.as_ref()),
+            (Layout::Leaves, self.leaves.as_ref()),
+            (Layout::Frames, self.frames.as_ref()),
+        ];
+        let gprof = options.analyses.gprof.then_some((Layout::Gprof, None));
+        routed.into_iter().filter(|(_, route)| route.is_some()).chain(gprof).collect()
+    }
+
     /// Checks their files, and changes none.
     pub fn check(options: &Options, plan: &mut Plan) -> Result<Self> {
         let analyses = &options.analyses;
@@ -104,67 +114,81 @@ pub fn write(
 ) -> Result<()> {
     let search = search_options(options);
     let mut bar = (options.verbosity > 0).then(|| ProgressBar::start(&search.progress));
-    let logs = LogFile::from_file(name, input, &search.progress)
-        .and_then(|log| Recording::open(log, &search));
-    let logs = logs.map_err(|error| Status::Data.because(error))?;
-    let (analyses, mut warnings) = (&options.analyses, Warnings::default());
+    let logs = open(name, input, &search)?;
+    let (settings, layouts) = (settings(options), reports.layouts(options));
+    let mut warnings = Warnings::default();
     for log in &logs {
-        log.facts()
-            .warnings
-            .iter()
-            .for_each(|warning| warnings.add(format!("{}: {warning}", log.log().name())));
+        for warning in &log.facts().warnings {
+            warnings.add(format!("{}: {warning}", log.log().name()));
+        }
     }
-    let reported = logs.iter().filter(|_| analyses.has_report());
-    let all = explain(
-        reported.map(|log| Analysis::new(log, settings(options))).collect::<Result<Vec<_>, _>>(),
-        "",
-    )?;
-    all.iter().flat_map(Analysis::warnings).for_each(|warning| warnings.add(warning));
-    if all.len() > 1 && (analyses.gprof || analyses.call_tree.is_some()) {
+    if logs.len() > 1 && (options.analyses.gprof || reports.call_tree.is_some()) {
         warnings.add(format!("{name} holds several logs, and -F and -g take only the first; `pmc-view export` merges them"));
     }
-    // It would mix with whatever else goes to its terminal.
-    bar.take_if(|_| printer.height().is_some() || !warnings.is_empty());
-    warnings.print(options.verbosity);
+
     let stream = Some(&Route::Printer);
     let mut writer = Writer { printer, staged: Vec::new() };
-    let Some(analysis) = all.first() else {
-        writer.write(reports.image_map.as_ref(), false, |out| Ok(writeln!(out, "MAP:")?))?;
-        writer.write(stream, true, |out| logs.iter().try_for_each(|log| dump::write(log, out)))?;
-        return writer.commit();
-    };
-
-    let kernel = all.iter().map(Analysis::kernel_frames).fold(KernelFrames::Absent, Ord::max);
-    writer.write(reports.call_graph.as_ref(), kernel == KernelFrames::Unnamed, |out| {
-        Ok(all.iter().try_for_each(|one| one.write_call_graph(out))?)
-    })?;
-    writer.write(reports.call_tree.as_ref(), kernel != KernelFrames::Absent, |out| {
-        analysis.write_call_tree(out)
-    })?;
-    writer.write(reports.leaves.as_ref(), true, |out| {
-        all.iter().try_for_each(|one| one.write_leaves(out))
-    })?;
-    writer.write(reports.frames.as_ref(), true, |out| {
-        all.iter().try_for_each(|one| one.write_frames(out))
-    })?;
-    drop(bar);
-    let mut map = Vec::new();
-    if analyses.gprof {
-        let folder = analyses.gprof_dir.as_deref().unwrap_or(Path::new("."));
-        let written = analysis.write_gprof(folder, analyses.wide_counters, &mut map);
-        explain(written, &format!("in {}", folder.display()))?.iter().for_each(|w| warnings.add(w));
-    } else {
-        map.extend(b"MAP:\n");
+    let (mut map, mut statistics) = (Vec::new(), Vec::new());
+    // Only mended stacks tell which are cut.
+    let is_mended = |(layout, _): &(Layout, _)| !matches!(layout, Layout::Leaves | Layout::Frames);
+    let reviewed = layouts.iter().position(is_mended).unwrap_or(0);
+    for (index, &(layout, route)) in layouts.iter().enumerate() {
+        let all = logs.iter().map(|log| Analysis::new(log, &settings, layout));
+        let all = explain(all.collect::<Result<Vec<_>, _>>(), "")?;
+        for analysis in all.iter().filter(|_| index == reviewed && options.verbosity > 0) {
+            for warning in analysis.warnings() {
+                warnings.add(warning);
+            }
+            explain(analysis.write_statistics(options.verbosity > 1, &mut statistics), "")?;
+        }
+        // It would mix with whatever else goes to its terminal.
+        bar.take_if(|_| writer.printer.height().is_some() || !warnings.is_empty());
+        warnings.print(options.verbosity);
+        let is_private = all.iter().any(|analysis| match layout {
+            Layout::CallGraph => privacy::has_unnamed_kernel_frames(&analysis.profile),
+            Layout::CallTree => privacy::has_kernel_frames(&analysis.profile),
+            _ => true,
+        });
+        writer.write(route, is_private, |out| match layout {
+            Layout::CallGraph => all.iter().try_for_each(|one| one.write_call_graph(out)),
+            Layout::Leaves => all.iter().try_for_each(|one| one.write_leaves(out)),
+            Layout::Frames => all.iter().try_for_each(|one| one.write_frames(out)),
+            Layout::CallTree | Layout::Gprof => all[0].write_call_tree(out),
+        })?;
+        if layout == Layout::Gprof {
+            let folder = options.analyses.gprof_dir.as_deref().unwrap_or(Path::new("."));
+            let written = all[0].write_gprof(folder, options.analyses.wide_counters, &mut map);
+            for warning in explain(written, &format!("in {}", folder.display()))? {
+                warnings.add(warning);
+            }
+        }
     }
-    let shows_map = analyses.gprof && options.verbosity > 1;
-    let map_route = reports.image_map.as_ref().or(stream.filter(|_| shows_map));
-    writer.write(map_route, false, |out| Ok(out.write_all(&map)?))?;
+    bar.take_if(|_| {
+        !layouts.is_empty() || writer.printer.height().is_some() || !warnings.is_empty()
+    });
     warnings.print(options.verbosity);
+    let shows_map = options.analyses.gprof && options.verbosity > 1;
+    let map_route = reports.image_map.as_ref().or(stream.filter(|_| shows_map));
+    writer.write(map_route, false, |out| Ok(out.write_all(&[b"MAP:\n", &map[..]].concat())?))?;
+    if layouts.is_empty() {
+        writer.write(stream, true, |out| logs.iter().try_for_each(|log| dump::write(log, out)))?;
+    }
     // The reports are whole, even if the reader of the statistics has left.
     writer.commit()?;
-    writer.write(stream.filter(|_| options.verbosity > 0), false, |out| {
-        all.iter().try_for_each(|one| one.write_statistics(options.verbosity > 1, out))
-    })
+    let shows_statistics = options.verbosity > 0 && !layouts.is_empty();
+    writer.write(stream.filter(|_| shows_statistics), false, |out| Ok(out.write_all(&statistics)?))
+}
+
+fn open(name: &str, input: File, search: &pmc_profile::Options) -> Result<Vec<Recording>> {
+    let search = pmc_profile::Options { with_records: true, ..search.clone() };
+    let sources =
+        Source::from_file(name, input, &search).map_err(|error| Status::Data.because(error))?;
+    let log = |source| match source {
+        Source::Log(log) => Ok(*log),
+        Source::Text(_) => Err(Status::Data
+            .because(format!("{name} is not a log but a text of stacks; pmc-view reads those"))),
+    };
+    sources.into_iter().map(log).collect()
 }
 
 /// Holds the files back until all are whole, so that a failure leaves every old one alone.

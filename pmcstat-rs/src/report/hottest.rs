@@ -1,12 +1,12 @@
 //! The first look at a new log: its hottest functions, and the command for a flame graph.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::Path;
 
-use pmc_profile::{Frame, Profile, Query, Source};
-use pmc_view::printable;
+use pmc_output::names::shorten_name;
+use pmc_output::text::{percent, printable};
+use pmc_profile::{Costs, Profile, Query, Source, Unit};
 
 use crate::cli::Options;
 use crate::log::without_files;
@@ -22,9 +22,7 @@ pub fn describe(log: &Path, options: &Options) -> Option<String> {
     // The log has its names, and debug files would only take time.
     let search = if options.no_symbols { pmc_profile::Options::default() } else { without_files() };
     let sources = Source::open(log, &search).ok()?;
-    let mut query = Query::default();
-    query.no_inline = true;
-    let profile = sources.first()?.profile(&query).ok()?;
+    let profile = sources.first()?.profile(&Query { no_inline: true, ..Query::default() }).ok()?;
     let path = log.to_string_lossy();
     let path = shlex::try_quote(&path).ok()?;
     Some(format!(
@@ -36,33 +34,36 @@ pub fn describe(log: &Path, options: &Options) -> Option<String> {
 
 /// `None` without samples.
 fn table(profile: &Profile) -> Option<String> {
-    let is_idle = profile.is_idle();
-    let (mut weights, mut idle) = (BTreeMap::<&Frame, f64>::new(), 0.0);
-    for row in profile.rows() {
-        if is_idle(row) {
-            idle += row.weight as f64;
-        } else {
-            *weights.entry(profile.stack(row).next_back()?).or_default() += row.weight as f64;
-        }
-    }
-    let busy: f64 = weights.values().sum();
-    let mut hottest = Vec::from_iter(weights);
-    hottest.sort_by_key(|&(_, weight)| Reverse(weight as u64));
+    let costs = Costs::new(profile, |row| if row.is_idle { 0 } else { profile.amount(row) });
+    let (busy, functions) = (costs.total(), costs.functions());
+    let mut hottest: Vec<_> = functions.entries().filter(|(_, cost)| cost.own > 0).collect();
+    hottest.sort_by_key(|(_, cost)| Reverse(cost.own));
     hottest.truncate(ROWS);
 
-    let names: Vec<_> = hottest.iter().map(|(frame, _)| printable(&frame.name)).collect();
-    let names: Vec<_> =
-        names.iter().map(|name| pmc_view::shorten(name, Some(NAME_WIDTH))).collect();
-    let width = names.iter().map(|name| name.chars().count()).max()?;
-    let mut text = if idle > 0.0 {
-        let share = 100.0 * busy / (busy + idle);
-        format!("\nHottest functions, of the {share:.1}% of samples that were not idle:\n")
-    } else {
-        "\nHottest functions:\n".into()
+    let qualifiers = profile.qualifiers();
+    let name = |id| {
+        let place =
+            qualifiers[id].place.as_ref().map_or(String::new(), |place| format!(" @ {place}"));
+        format!("{}{place}", shorten_name(&printable(&profile[id].name), Some(NAME_WIDTH)))
     };
-    for ((frame, weight), name) in hottest.iter().zip(names) {
-        let image = frame.image.as_deref().and_then(|path| path.rsplit('/').next()).unwrap_or("");
-        _ = writeln!(text, "{:7.1}%  {name:width$}  {}", 100.0 * weight / busy, printable(image));
+    let width = hottest.iter().map(|&(id, _)| name(id).chars().count()).max()?;
+    let event = profile.events().next()?;
+    let mut text = match (profile.total(event), profile.unit(event)) {
+        (all, _) if all == busy => "\nHottest functions:\n".into(),
+        (all, unit) => {
+            let whole = if unit == Unit::Samples { "samples that were" } else { "time that was" };
+            format!("\nHottest functions, of the {} of {whole} not idle:\n", percent(busy, all))
+        }
+    };
+    for (id, cost) in hottest {
+        let image = profile[id].image.map_or("", |image| profile[image].base_name());
+        _ = writeln!(
+            text,
+            "{:>8}  {:width$}  {}",
+            percent(cost.own, busy),
+            name(id),
+            printable(image)
+        );
     }
     Some(text)
 }

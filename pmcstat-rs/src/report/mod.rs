@@ -99,7 +99,7 @@ impl Dump {
 impl Sink for Dump {
     fn take(&mut self, records: &[u8]) -> io::Result<()> {
         self.lines.clear();
-        pmc_view::pmcstat::dump::render(
+        pmcstat_rs::layouts::dump::render(
             Records::new(self.format, records, 0).flatten(),
             &mut self.lines,
         );

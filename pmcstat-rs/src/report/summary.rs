@@ -25,7 +25,7 @@ pub struct Ended {
 }
 
 pub fn print(summary: Option<&Summary>, options: &Options, ended: &Ended) {
-    let losses = summary.map_or(Vec::new(), |summary| pmc_view::advice::losses(&summary.facts));
+    let losses = summary.map_or(Vec::new(), |summary| pmc_output::advice::losses(&summary.facts));
     let sampled = summary.map_or(Duration::ZERO, |summary| summary.sampled_time);
     let gaps =
         [failure(options, ended), unsampled_children(options, ended), waiting(ended, sampled)];

@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use pmc_view::pmcstat::Settings;
-use pmc_view::pmcstat::top::{Board, Line, View};
 use pmclog_format::{Format, Preamble, Records};
+use pmcstat_rs::layouts::Settings;
+use pmcstat_rs::layouts::top::{Board, Line, View};
 use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::{self, KeyCode, KeyModifiers};
 use ratatui::crossterm::{cursor, execute, terminal};
@@ -17,7 +17,7 @@ use ratatui::text::{Span, Text};
 
 use super::{Printer, analyses};
 use crate::cli::Options;
-use crate::failure::{Doing, Result};
+use crate::failure::{Doing, Result, Warnings};
 use crate::log::Sink;
 use crate::signals::Stop;
 
@@ -40,6 +40,7 @@ pub struct Top {
     feed: Feed,
     stop: Stop,
     is_interactive: bool,
+    verbosity: u32,
     /// Says that the log has ended, and by closing that the screen is to go.
     ending: Option<Sender<()>>,
     thread: Option<JoinHandle<io::Result<()>>>,
@@ -47,10 +48,14 @@ pub struct Top {
 
 impl Top {
     pub fn start(options: &Options, printer: &Printer, stop: &Stop) -> Result<Self> {
-        let (analyses, mut view) = (&options.analyses, View::default());
-        (view.addresses, view.offsets) = (analyses.by_address, analyses.by_offset);
-        (view.threshold, view.skip_links) =
-            (analyses.threshold.unwrap_or(0.5), analyses.skip_links);
+        let analyses = &options.analyses;
+        let view = View {
+            addresses: analyses.by_address,
+            offsets: analyses.by_offset,
+            threshold: analyses.threshold.unwrap_or(0.5),
+            skip_links: analyses.skip_links,
+            ..View::default()
+        };
         let (board, (ending, ended)) = (Shared::default(), mpsc::channel());
         let terminal = printer.height().map(|_| Terminal::enter(printer.clone())).transpose();
         let terminal = terminal.doing("set up the terminal")?;
@@ -83,6 +88,7 @@ impl Top {
             feed,
             stop: stop.clone(),
             is_interactive,
+            verbosity: options.verbosity,
             ending: Some(ending),
             thread: Some(thread),
         })
@@ -103,7 +109,13 @@ impl Top {
     }
 
     pub fn finish(mut self) -> Result<()> {
-        self.close().doing("show the busiest functions")
+        self.close().doing("show the busiest functions")?;
+        let mut warnings = Warnings::default();
+        for warning in self.feed.board.lock().iter().flat_map(|board| &board.warnings) {
+            warnings.add(warning);
+        }
+        warnings.print(self.verbosity);
+        Ok(())
     }
 
     fn close(&mut self) -> io::Result<()> {
@@ -134,7 +146,7 @@ impl Sink for Feed {
         let mut board = self.board.lock();
         if board.is_none() {
             let preamble = Preamble::detect(records).map_err(io::Error::other)?;
-            *board = Some(Board::new(&preamble, &self.search, self.settings.clone()));
+            *board = Some(Board::new(&preamble, &self.search, &self.settings));
             self.format = Some(preamble.format);
         }
         if let (Some(board), Some(format)) = (&mut *board, self.format) {

@@ -1,6 +1,6 @@
 //! `-p`, `-s` and `--stat`.
 
-use crate::{AS_NOBODY, records, scratch, view, with_programs};
+use crate::{AS_NOBODY, AWAIT, records, scratch, view, with_programs};
 
 /// The numbers in each row of counts.
 fn rows(text: &str) -> Vec<Vec<u64>> {
@@ -12,7 +12,10 @@ fn rows(text: &str) -> Vec<Vec<u64>> {
 #[ignore = "needs root"]
 fn totals_of_four_threads_pass_2_to_the_32_and_never_fall() {
     let scratch = with_programs("threads");
-    let text = scratch.sh("./threads & trap 'kill $!' EXIT; sleep 0.1; pmcstat-rs -w 0.1 -l 5 -p task-clock -C -p task-clock -t $! -o rows; cat rows");
+    let text = scratch.sh(&format!(
+        "{AWAIT}; ./threads & trap 'kill $!' EXIT; await has_threads $! 4
+        pmcstat-rs -w 0.1 -l 5 -p task-clock -C -p task-clock -t $! -o rows; cat rows"
+    ));
     assert!(text.starts_with("#         p/task-clock         p/task-clock \n"), "{text}");
     let rows = rows(&text);
     assert!(rows.len() > 20 && rows.is_sorted_by_key(|row| row[1]), "{text}");

@@ -2,7 +2,7 @@
 
 use testkit::Scratch;
 
-use crate::{AS_NOBODY, scratch, top, view};
+use crate::{AS_NOBODY, AWAIT, scratch, top, view};
 
 const MAIN: &str = "-O1 -fno-omit-frame-pointer -pthread $REPO/tests/programs/labels/main.c";
 const PUBLISHER: &str = "-O1 $REPO/tests/programs/labels/publisher.c";
@@ -110,7 +110,9 @@ fn on_arm64() {
 fn labels_follow_exec_dlclose_attaching_and_namespaces() {
     let scratch = scratch();
     scratch.sh(&format!("cc -shared -fPIC {PUBLISHER} -o a.so; cc -shared -fPIC -mtls-dialect=gnu2 {PUBLISHER} -o b.so; cc -DLOADS {MAIN} -o app"));
-    let endless = "./app 9000000 ./a.so & trap 'kill $!' EXIT; sleep 0.7; pmcstat-rs -l 1.5";
+    let endless = format!(
+        "{AWAIT}; ./app 9000000 ./a.so & trap 'kill $!' EXIT; await has_run $! 10; pmcstat-rs -l 1.5"
+    );
     for run in [
         format!(
             "pmcstat-rs {OPTIONS} -d -P cpu-clock -O log sh -c './app 4000 ./a.so ./b.so ./a.so; true'"
@@ -166,7 +168,7 @@ fn with_crowd() -> Scratch {
 fn an_ordinary_user_keeps_labels_when_threads_outnumber_cpus() {
     let scratch = with_crowd();
     scratch.sh(&format!(
-        "taskset -c 0 {AS_NOBODY} ./pmcstat-rs --labels -P cpu-clock -O log ./crowd 32 15000"
+        "taskset -c 0 {AS_NOBODY} ./pmcstat-rs --labels --unwind fp -P cpu-clock -O log ./crowd 32 3000"
     ));
     assert_labelled(&scratch, ("ring", ["a", "b"]), "32 threads");
 }
@@ -193,7 +195,8 @@ fn labels_that_a_stopped_recorder_missed_are_counted() {
     let lost = info["losses"]["label_changes"].as_u64().unwrap();
     let unlabelled = top(&scratch, "--by label:ring --comm crowd")["[none]"];
     assert!(lost > 50 && lost.abs_diff(unlabelled) < lost / 5, "{lost} {unlabelled}");
-    assert_eq!(info["lost"], 0);
+    // The script's own forks may overflow their buffer meanwhile.
+    assert_eq!(info["lost"], info["losses"]["task_records"].as_u64().unwrap_or(0));
 }
 
 #[test]

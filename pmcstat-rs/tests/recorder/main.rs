@@ -24,9 +24,13 @@ use testkit::{Counts, Scratch};
 const SPLIT: [(&str, f64); 3] = [("hot", 0.6), ("warm", 0.3), ("cool", 0.1)];
 /// Runs the rest of a command line as a user without privileges.
 const AS_NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
-/// Defines `await COMMAND...`, which repeats the command until it succeeds, for at most 20 seconds.
-const AWAIT: &str =
-    r#"await() { for try in $(seq 1000); do "$@" && return; sleep 0.02; done; false; }"#;
+/// Defines `await COMMAND...`, which repeats the command until it succeeds, for at most 20 seconds,
+/// and some conditions: `has_threads PID N`, `has_run PID TICKS` of CPU time, and `has_samples N`.
+const AWAIT: &str = r#"await() { for try in $(seq 1000); do "$@" && return; sleep 0.02; done; false; }
+    has_threads() { [ $(ls /proc/$1/task | wc -l) -ge $2 ]; }
+    ticks() { echo $(($(cut -d ' ' -f 14,15 /proc/$1/stat | tr ' ' +))); }
+    has_run() { [ $(ticks $1) -ge $2 ]; }
+    has_samples() { [ $(pmc-view dump log 2> /dev/null | grep -c CALLCHAIN) -ge $1 ]; }"#;
 
 fn scratch() -> Scratch {
     Scratch::beside(env!("CARGO_BIN_EXE_pmcstat-rs"))

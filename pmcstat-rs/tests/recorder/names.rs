@@ -2,7 +2,7 @@
 
 use testkit::{Scratch, assert_split};
 
-use crate::{SPLIT, top, view, with_programs};
+use crate::{AWAIT, SPLIT, top, view, with_programs};
 
 const ELSEWHERE: &str = "--sysroot /var/empty-and-absent";
 const PLUGIN: &str = "cc -g -shared -fPIC $REPO/tests/programs/plugin.c";
@@ -57,7 +57,9 @@ fn libraries_at_one_address_are_ordinary_images_even_when_deleted() {
     scratch.sh(&format!(
         "{PLUGIN} -DNAME=alpha -o a.so; {PLUGIN} -DNAME=gamma -o b.so; mkdir kept; cp ?.so kept"
     ));
-    let places = scratch.sh("pmcstat-rs -d -P cycles -O log sh -c './plugins ./a.so 6000 ./b.so 4000; sleep 0.1; rm a.so b.so'");
+    let places = scratch.sh(
+        "pmcstat-rs -d -P cycles -O log sh -c './plugins ./a.so 6000 ./b.so 4000; rm a.so b.so'",
+    );
     assert_eq!(places.lines().next(), places.lines().nth(1));
 
     assert_split(&view(&scratch, "top"), &[("alpha", 0.6), ("gamma", 0.4)]);
@@ -84,7 +86,10 @@ fn each_mount_namespace_has_its_own_program() {
 fn a_replaced_program_has_the_names_of_the_build_that_runs() {
     let scratch = with_programs("split");
     build_split_as(&scratch, "new", "-Dhot=wrong");
-    scratch.sh("./split 1000000 & trap 'kill $!' EXIT; sleep 0.1; mv new split; pmcstat-rs -l 0.5 -P cycles -t $! -O log");
+    scratch.sh(&format!(
+        "{AWAIT}; ./split 1000000 & trap 'kill $!' EXIT; await has_run $! 2
+        mv new split; pmcstat-rs -l 0.5 -P cycles -t $! -O log"
+    ));
     assert_split(&view(&scratch, "top"), &SPLIT);
 }
 

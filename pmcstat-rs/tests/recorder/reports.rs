@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use regex::Regex;
-use testkit::{Scratch, in_shared, read_text, stand_in_root};
+use testkit::{LogBuilder, Scratch, in_shared, read_text, stand_in_root};
 
 use crate::scratch;
 
@@ -17,6 +17,7 @@ const LOGS: [(&str, &str); 7] = [
     ("overload", "faults"),
     ("userdata", "phases"),
 ];
+const BIAS: u64 = 0x8_0040_0000;
 const KEPT: &str =
     "-R $REPO/tests/logs/freebsd-12.1/split.pmclog -r $REPO/tests/logs/freebsd-12.1/sysroot";
 
@@ -210,4 +211,45 @@ fn the_flags_that_shape_a_report_take_effect() {
     run("-g -e -D wide");
     let size = |folder| scratch.read(&format!("{folder}/CLOCK.HARD/split.gmon")).len();
     assert!(size("wide") > 2 * size("narrow"));
+}
+
+#[test]
+fn counts_are_in_proportion_to_the_weights_and_add_up_to_the_samples() {
+    let scratch = scratch();
+    let library = scratch.link("root/app", "-shared", "void burst(void) {} void trickle(void) {}");
+    let mut log = LogBuilder::default();
+    log.page_shift(12).map(BIAS + library.mapped_at(12), "/app");
+    for _ in 0..10 {
+        log.period(81).samples(1, &[BIAS + library.start("burst")]);
+        log.period(1).samples(9, &[BIAS + library.start("trickle")]);
+    }
+    log.save(&scratch);
+    let run = |flags: &str| scratch.run(&format!("pmcstat-rs -q -R log -r root {flags}"));
+    run("-G -").shows("@ cycles [100 samples] 90.00% [90] burst").shows("10.00% [10] trickle");
+    run("-T").shows("Samples: 100").shows("90.0 app burst");
+    let costs = tree_costs(&run("-F -").ok().out, "app");
+    assert_eq!([&costs["burst self"], &costs["trickle self"]], [&[90], &[10]]);
+    run("-g").ok();
+    let gmon = scratch.read("cycles/app.gmon");
+    let counters = gmon[40..].as_chunks().0.iter().map(|&bytes| u16::from_le_bytes(bytes));
+    assert_eq!(Vec::from_iter(counters.filter(|&count| count > 0)), [90, 10]);
+}
+
+#[test]
+fn the_top_screen_refuses_the_files_that_other_reports_refuse() {
+    let scratch = scratch();
+    let source = r#"void hot(void) { __asm__(".fill 400, 1, 0x90"); }"#;
+    let library = scratch.link("root/app", "-shared", source);
+    let mut log = LogBuilder::default();
+    log.page_shift(12).map(BIAS + library.mapped_at(12), "/app");
+    // No return address follows a call, and many samples lie past the end of its code.
+    for offset in 0..40 {
+        let inside = BIAS + library.start("hot") + 20 + offset;
+        log.samples(1, &[inside, inside + 100]).samples(1, &[inside + (1 << 16)]);
+    }
+    log.save(&scratch);
+    for report in ["-G -", "-T"] {
+        let outcome = scratch.run(&format!("pmcstat-rs -R log -r root {report}"));
+        assert!(!outcome.warns("its names are not used").out.contains("hot"), "{report}");
+    }
 }

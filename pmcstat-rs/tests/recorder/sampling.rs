@@ -3,14 +3,14 @@
 use serde_json::json;
 use testkit::assert_split;
 
-use crate::{AS_NOBODY, SPLIT, records, scratch, top, view, with_programs};
+use crate::{AS_NOBODY, AWAIT, SPLIT, records, scratch, top, view, with_programs};
 
 #[test]
 #[ignore = "needs root and perf"]
 fn a_known_split_comes_out_as_it_is_and_as_perf_has_it() {
     let scratch = with_programs("split");
     let report = scratch
-        .sh("perf record -q -N -o perf.data -e cpu-clock -F 3997 ./split 1500; perf report -i perf.data -q -F sample,sym");
+        .sh("perf record -q -N -o perf.data -e cpu-clock -F 1999 ./split 1500; perf report -i perf.data -q -F sample,sym");
     let of_perf = |name: &str| {
         let line =
             report.lines().find(|line| line.trim_end().ends_with(&format!("] {name}"))).unwrap();
@@ -64,7 +64,7 @@ fn a_running_process_is_sampled_in_all_its_threads() {
     let scratch = with_programs("threads");
     for flags in ["-P cycles -t $!", "-P cycles -t '^thre.ds$'", "-S cycles"] {
         scratch.sh(&format!(
-            "./threads & trap 'kill $!' EXIT; sleep 0.1; pmcstat-rs -l 0.3 {flags} -O log"
+            "{AWAIT}; ./threads & trap 'kill $!' EXIT; await has_threads $! 4; pmcstat-rs -l 0.3 {flags} -O log"
         ));
         assert!(top(&scratch, "")["forever"] > 200, "{flags}");
         let threads = view(&scratch, "top --by thread");
@@ -127,11 +127,12 @@ fn a_cpu_list_with_a_hole_and_an_absent_cpu_keeps_true_numbers() {
 fn losses_are_counted_stored_and_shown() {
     let scratch = with_programs("threads");
     // A stopped recorder cannot empty its buffers, however fast the machine is.
-    let outcome = scratch.run(
-        "./threads & busy=$!; trap 'kill $busy' EXIT
-        pmcstat-rs --buffer-size 4k -n 100000 -S cpu-clock -l 1 -O log &
-        sleep 0.4; kill -STOP $!; sleep 0.3; kill -CONT $!; wait $!",
-    );
+    let outcome = scratch.run(&format!(
+        "{AWAIT}; ./threads & busy=$!; trap 'kill $busy' EXIT
+        pmcstat-rs --buffer-size 4k -n 100000 -S cpu-clock -O log &
+        await has_samples 1; kill -STOP $!; await has_run $busy $(($(ticks $busy) + 50))
+        kill -CONT $!; kill $!; wait $!"
+    ));
     let info = view(&scratch, "info");
     let lost = info["lost"].as_u64().unwrap();
     assert!(lost > 1000, "{info}");
@@ -148,10 +149,11 @@ fn losses_are_counted_stored_and_shown() {
 #[ignore = "needs root"]
 fn the_stored_and_the_lost_samples_add_up_to_the_events() {
     let scratch = with_programs("storm");
-    let counts = scratch.sh(
-        "pmcstat-rs -q --buffer-size 4k -n 10 -P page-faults -C -p page-faults -o - -O log ./storm faults 1 &
-         sleep 0.4; kill -STOP $!; sleep 0.3; kill -CONT $!; wait $!",
-    );
+    let counts = scratch.sh(&format!(
+        "{AWAIT}; pmcstat-rs -q --buffer-size 4k -n 10 -P page-faults -C -p page-faults -o - -O log ./storm faults 2 &
+         await has_samples 1; kill -STOP $!; storm=$(cat /proc/$!/task/$!/children | tr -d ' ')
+         await has_run $storm $(($(ticks $storm) + 20)); kill -CONT $!; wait $!"
+    ));
     let faults: u64 = counts.split_whitespace().last().unwrap().parse().unwrap();
     let info = view(&scratch, "info");
     let [stored, lost] = ["samples", "lost"].map(|key| info[key].as_u64().unwrap());
@@ -207,4 +209,28 @@ fn every_listed_event_is_accepted_or_refused_with_a_reason() {
         }
     }
     assert!(accepted >= 10);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_log_without_the_kernel_tells_its_share_of_the_cpu_time() {
+    let scratch = with_programs("split");
+    let share = |command: &str| {
+        scratch.sh(&format!("pmcstat-rs -d -P cpu-clock,usr -O log sh -c '{command}; true'"));
+        let top = view(&scratch, "top");
+        let note = top["notes"][0].as_str().unwrap().strip_prefix("user space only, which took ");
+        note.unwrap().split('%').next().unwrap().parse::<f64>().unwrap()
+    };
+    assert!(share("./split 300") > 85.0);
+    assert!(share("dd if=/dev/urandom of=/dev/null bs=1M count=200") < 15.0);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn shares_at_a_set_frequency_are_of_events() {
+    let scratch = with_programs("faults");
+    scratch.sh("pmcstat-rs -P page-faults -O log ./faults");
+    let table = view(&scratch, "top");
+    let share = top(&scratch, "")["burst"] as f64 / table["total"].as_f64().unwrap();
+    assert!(table["unit"] == "events" && share > 0.8, "{table}");
 }

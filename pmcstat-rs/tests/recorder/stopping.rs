@@ -4,7 +4,7 @@ use std::process::Stdio;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::{records, scratch, view, with_programs};
+use crate::{AWAIT, records, scratch, view, with_programs};
 
 #[test]
 #[ignore = "needs root"]
@@ -19,6 +19,7 @@ fn a_signal_at_any_moment_leaves_a_whole_log() {
             assert!(recorder.try_wait().unwrap().is_none());
             std::thread::yield_now();
         }
+        // This waits for nothing: it chooses the moment.
         sleep(Duration::from_micros(round * round * 7919 % 250_000));
         scratch.sh(&format!("kill -{signal} {}", recorder.id()));
         let sent = Instant::now();
@@ -30,23 +31,29 @@ fn a_signal_at_any_moment_leaves_a_whole_log() {
         let info = view(&scratch, "info");
         assert!(info["closed"] == true && info["warnings"] == serde_json::json!([]), "{info}");
     }
-    scratch.run("sleep 0.1; ls -l /proc/[0-9]*/exe 2>&1 | grep $PWD/split").fails(1, "");
+    let is_gone = "is_gone() { ! ls -l /proc/[0-9]*/exe 2>&1 | grep $PWD/split; }";
+    scratch.sh(&format!("{AWAIT}; {is_gone}; await is_gone"));
 }
 
 #[test]
 #[ignore = "needs root"]
 fn a_time_limit_leaves_the_command_running() {
     let scratch = scratch();
-    scratch.sh("pmcstat-rs -l 0.2 -P cycles -O log sh -c 'sleep 2; : > ended' >/dev/null 2>&1; test ! -e ended");
+    scratch.sh("mkfifo go; pmcstat-rs -l 0.2 -P cycles -O log sh -c 'read line < go; : > ended' >/dev/null 2>&1");
     assert_eq!(records(&scratch).pop().unwrap()["type"], "CLOSELOG");
-    scratch.sh("sleep 3; test -e ended");
+    scratch.sh(&format!(
+        "{AWAIT}; test ! -e ended; timeout 20 sh -c 'echo > go'; await test -e ended"
+    ));
 }
 
 #[test]
 #[ignore = "needs root"]
 fn a_killed_recorder_leaves_its_samples_with_their_names() {
     let scratch = with_programs("split");
-    scratch.sh("pmcstat-rs -d -P cycles -O log timeout 2 ./split 1000000 & sleep 1; kill -KILL $!; rm split");
+    scratch.sh(&format!(
+        "{AWAIT}; pmcstat-rs -P cycles -O log sh -c 'echo $$ > pid; exec ./split 1000000' &
+        await has_samples 1000; kill -KILL $! $(cat pid); rm split"
+    ));
     assert_eq!(view(&scratch, "info")["closed"], false);
     assert!(crate::top(&scratch, "")["hot"] > 100);
 }

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 
 use testkit::{Terminal, assert_split};
 
-use crate::{SPLIT, view, with_programs};
+use crate::{AWAIT, SPLIT, view, with_programs};
 
 #[test]
 #[ignore = "needs root and zstd"]
@@ -21,8 +21,8 @@ fn a_log_goes_through_a_pipe_a_socket_or_zstd() {
 
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let script = format!(
-        "timeout 20 pmcstat-rs -R {address} -G - &
-        for try in $(seq 50); do pmcstat-rs -P cycles -O {address} ./split 200 && break; sleep 0.1; done
+        "{AWAIT}; timeout 20 pmcstat-rs -R {address} -G - &
+        await pmcstat-rs -P cycles -O {address} ./split 200
         wait $!"
     );
     scratch.run(&script).shows("hot @");

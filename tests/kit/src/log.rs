@@ -16,6 +16,7 @@ pub struct LogBuilder {
     page_shift: u8,
     events: u8,
     label_set: u64,
+    period: u64,
 }
 
 impl Default for LogBuilder {
@@ -40,6 +41,7 @@ impl LogBuilder {
             page_shift: 0,
             events: 0,
             label_set: 0,
+            period: 0,
         };
         log.add(Body::Initialize(Initialize::new(version, cpu_type, 1000, 1_700_000_000, 0, b"")))
             .event("cycles");
@@ -50,6 +52,17 @@ impl LogBuilder {
     pub fn add(&mut self, body: Body<'_>) -> &mut Self {
         Record::new(self.time, body).encode(self.format, &mut self.bytes).unwrap();
         self.at(self.time.wrapping_add(1))
+    }
+
+    pub fn extension(&mut self, extension: &extension::Extension) -> &mut Self {
+        extension.encode(self.time, self.format, &mut self.bytes).unwrap();
+        self
+    }
+
+    /// Gives later samples this period, as our recorder would; 0 for their counter's.
+    pub fn period(&mut self, period: u64) -> &mut Self {
+        self.period = period;
+        self
     }
 
     pub fn at(&mut self, time: u64) -> &mut Self {
@@ -70,6 +83,11 @@ impl LogBuilder {
     pub fn cpu(&mut self, cpu: u16) -> &mut Self {
         self.cpu = cpu;
         self
+    }
+
+    /// The counter that later samples are of.
+    pub fn counter(&self) -> PmcId {
+        self.pmc
     }
 
     pub fn pmc(&mut self, pmc: u32) -> &mut Self {
@@ -134,8 +152,7 @@ impl LogBuilder {
             (label.key, label.value) = (key.into(), value.into())
         });
         self.label_set = if labels.is_empty() { 0 } else { set.id };
-        extension::Extension::Labels(set).encode(self.time, self.format, &mut self.bytes).unwrap();
-        self
+        self.extension(&extension::Extension::Labels(set))
     }
 
     /// `stack` starts with the sampled address, whose top bit tells a sample in the kernel.
@@ -144,11 +161,10 @@ impl LogBuilder {
             CallChain::new(self.pid, self.tid, self.pmc, self.cpu, stack[0] >> 63 == 0, stack);
         let mut note = extension::SampleNote::default();
         note.label_set = self.label_set;
+        note.period = self.period;
         for _ in 0..count {
-            if self.label_set != 0 {
-                extension::Extension::SampleNote(note.clone())
-                    .encode(self.time, self.format, &mut self.bytes)
-                    .unwrap();
+            if self.label_set != 0 || self.period != 0 {
+                self.extension(&extension::Extension::SampleNote(note.clone()));
             }
             self.add(Body::CallChain(chain));
         }

@@ -20,9 +20,13 @@ const AN_INTEL: [(u32, u32); 4] = [(TSC, 64), (INTEL_FIXED, 48), (INTEL, 48), (I
 const BIAS: u64 = 0x8_0040_0000;
 
 fn stacks(recording: &Recording) -> Counts {
-    let mut text = Vec::new();
-    pmc_view::folded::write(&recording.profile(&Query::default()).unwrap(), &mut text).unwrap();
-    testkit::parse_folded(str::from_utf8(&text).unwrap())
+    let profile = recording.profile(&Query::default()).unwrap();
+    let mut stacks = Counts::new();
+    for row in profile.rows() {
+        let names: Vec<_> = profile.stack(row).map(|frame| frame.name).collect();
+        *stacks.entry(names.join(";")).or_default() += row.samples;
+    }
+    stacks
 }
 
 /// The counter that `-P EVENT` and the flags before it allocate.
@@ -58,7 +62,7 @@ fn the_last_samples_of_every_cpu_come_before_the_close_record() {
             kinds.extend(chunk.records().map(|raw| raw.kind()));
             Ok::<_, pmc_profile::Error>(())
         };
-        recording.for_each_chunk(note).unwrap();
+        recording.stream().for_each_chunk(note).unwrap();
         assert_eq!(kinds.iter().position(|&kind| kind == Kind::CloseLog), Some(kinds.len() - 1));
         assert!(host.machine().pmcs.is_empty());
     }
@@ -102,9 +106,9 @@ fn buffers_out_of_order_give_each_library_its_own_names_on_16_kib_pages() {
     assert_eq!(recording.facts().page_size.bytes(), 16384);
 
     let mut query = Query::default();
-    query.by_thread = true;
+    query.split.thread = true;
     let profile = recording.profile(&query).unwrap();
-    assert_eq!(&*profile.group(&profile.rows()[0]).thread.as_ref().unwrap().name, "worker");
+    assert_eq!(&*profile[profile.rows()[0].group].thread.as_ref().unwrap().name, "worker");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use kmod_shim::freebsd::{Region, System, Task};
 use kmod_shim::hwpmc::{Class, Encoding, Errno, Hwpmc, Scope};
-use pmc_profile::{LogFile, Recording};
+use pmc_profile::{Recording, Source};
 use testkit::Scratch;
 
 use super::driver::{Fake, Machine, SOFT};
@@ -87,12 +87,10 @@ impl Run {
         self.journal.finish().unwrap();
         let mut options = pmc_profile::Options::default();
         options.search.sysroots.push(self.scratch.path("empty"));
-        Recording::open(
-            LogFile::open(&self.scratch.path("log"), &Default::default()).unwrap(),
-            &options,
-        )
-        .unwrap()
-        .remove(0)
+        match Source::open(&self.scratch.path("log"), &options).unwrap().remove(0) {
+            Source::Log(recording) => *recording,
+            Source::Text(text) => panic!("{text:?}"),
+        }
     }
 }
 

@@ -148,6 +148,10 @@ impl Event {
         &self.request
     }
 
+    pub fn samples_user_only(&self) -> bool {
+        self.request().mode.is_sampling() && self.plan.is_user_only()
+    }
+
     pub fn samples_kernel(&self) -> bool {
         self.request.mode.is_sampling() && !self.plan.settings.exclude_kernel
     }

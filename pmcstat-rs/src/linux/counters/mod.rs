@@ -2,6 +2,7 @@
 
 mod clocks;
 mod counting;
+mod cpu_time;
 mod event;
 mod multiplexing;
 #[cfg(test)]
@@ -11,11 +12,12 @@ mod totals;
 use std::time::{Duration, SystemTime};
 
 use clocks::Clocks;
+use cpu_time::CpuTimer;
 use event::Event;
 use foldhash::HashMap;
 use kmod_shim::os::{Urgency, monotonic_nanoseconds, page_size};
 use kmod_shim::perf_event::{Counter, Features, Follow, Record, Settings, Source};
-use pmclog_format::extension::{Capture, LossCause};
+use pmclog_format::extension::{Capture, Extension, LossCause};
 use pmclog_format::{Body, CpuType, Format, Initialize, Version};
 
 use super::budget::Budget;
@@ -41,6 +43,8 @@ pub struct PerfCounters {
     cpus: Vec<u32>,
     events: Vec<Event>,
     clocks: Clocks,
+    /// Runs if a sampled event leaves out the kernel.
+    cpu_timer: Option<CpuTimer>,
     /// Warnings of events that waited for a hardware counter; `None` if `--stat` shows that.
     multiplexed: Option<Vec<String>>,
     /// The position in `events` of each counter that writes records, by its id.
@@ -83,11 +87,14 @@ impl PerfCounters {
         for clock in events.iter().flat_map(Event::clocks) {
             clocks.add(clock, host.features).doing("time the targets")?;
         }
+        let user_only = events.iter().find(|event| event.samples_user_only());
+        let cpu_timer = user_only.and_then(|event| CpuTimer::start(event.request(), targets));
         let mut counters = Self {
             format,
             cpus: host.cpus,
             events,
             clocks,
+            cpu_timer,
             multiplexed: (!options.stat).then(Vec::new),
             event_of: HashMap::default(),
             reporters: Vec::new(),
@@ -339,6 +346,9 @@ impl Counters for PerfCounters {
             LossCause::Discarded
         };
         journal.loss(monotonic_nanoseconds(), cause, unreported, None);
+        if let Some(time) = self.cpu_timer.as_ref().and_then(CpuTimer::finish) {
+            journal.extension(monotonic_nanoseconds(), &Extension::CpuTime(time));
+        }
         Ok(())
     }
 }

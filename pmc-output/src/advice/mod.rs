@@ -1,0 +1,11 @@
+//! What a user should know before trusting a result, and what would cure it.
+
+mod losses;
+mod names;
+mod stacks;
+
+pub use losses::{loss_key, losses};
+pub use names::{
+    Status, about_builds, about_unnamed, has_names_only, misfit, missing_images, unnamed, unplaced,
+};
+pub use stacks::{about_cut, about_stacks, cuts};

@@ -1,0 +1,69 @@
+//! Why stacks are cut.
+
+use std::collections::BTreeMap;
+
+use pmc_profile::{Cut, Profile, Recording, Warning};
+
+use crate::text::percent;
+
+/// From this percentage of stacks that are cut for one cause on, every view warns.
+const MUCH_CUT: u64 = 5;
+const MAX_STACK_COPY: u32 = 63 << 10;
+
+/// The samples whose stack is cut, by cause.
+pub fn cuts(profile: &Profile) -> BTreeMap<Cut, u64> {
+    let mut cuts = BTreeMap::new();
+    for row in profile.rows() {
+        if let Some(cause) = row.cut {
+            *cuts.entry(cause).or_default() += row.samples;
+        }
+    }
+    cuts
+}
+
+/// Why stacks hang under `[cut]`, with a cure if one can work. It follows their number.
+pub fn about_cut(cause: Cut, recording: &Recording) -> String {
+    let facts = recording.facts();
+    let is_linux = facts.is_linux();
+    let stack_copy = facts.capture.as_ref().map_or(0, |capture| capture.stack_copy);
+    let reason = match cause {
+        Cut::Depth if is_linux => "at the kernel's limit; raise kernel.perf_event_max_stack",
+        Cut::Depth => "at the kernel's limit; raise kern.hwpmc.callchaindepth",
+        Cut::Copy if stack_copy < MAX_STACK_COPY => {
+            "where the copy of the stack ended; raise --stack-size, to at most 63k"
+        }
+        Cut::Copy => {
+            "where the largest copy of a stack ends; build with -fno-omit-frame-pointer, and for \
+             over 127 frames raise kernel.perf_event_max_stack"
+        }
+        Cut::FramePointer if is_linux => {
+            "in code without frame pointers; record with pmcstat-rs --unwind dwarf, \
+             or build with -fno-omit-frame-pointer"
+        }
+        Cut::FramePointer => "in code without frame pointers; build with -fno-omit-frame-pointer",
+        Cut::Generated if runs_java(recording) => {
+            "in generated code that keeps no frame pointer; run Java with -XX:+PreserveFramePointer"
+        }
+        Cut::Generated => "in generated code; have its compiler keep frame pointers",
+        Cut::Other => "where no caller could be found",
+    };
+    format!("are cut {reason}")
+}
+
+fn runs_java(recording: &Recording) -> bool {
+    recording.images().iter().any(|entry| entry.image.identity().base_name() == b"libjvm.so")
+}
+
+/// A warning for each cause that cuts many of the stacks in `profile`.
+pub fn about_stacks(profile: &Profile, recording: &Recording) -> Vec<String> {
+    // A file with copies of stacks has a warning of its own.
+    if recording.facts().warnings.contains(&Warning::StackCopies) {
+        return Vec::new();
+    }
+    let all = profile.samples();
+    let many = cuts(profile).into_iter().filter(|(_, samples)| samples * 100 >= all * MUCH_CUT);
+    let describe = |(cause, samples)| {
+        format!("{} of stacks {}", percent(samples, all), about_cut(cause, recording))
+    };
+    many.map(describe).collect()
+}

@@ -1,0 +1,21 @@
+//! Counts samples by their raw stacks, then mends and names each distinct one once.
+
+mod build;
+mod chooser;
+mod counter;
+mod fit;
+mod live;
+mod mend;
+mod place;
+mod query;
+mod selection;
+mod shared;
+mod stacker;
+mod symbolize;
+
+#[cfg(test)]
+mod tests;
+
+pub use live::LiveCounts;
+pub use query::{Detail, Query, Split};
+pub use selection::Selection;

@@ -1,0 +1,168 @@
+//! An input after its first pass.
+
+use std::time::Duration;
+
+use pmc_image::Search;
+use pmclog_format::Preamble;
+use pmclog_format::extension::{Assembler, Extension};
+
+use super::context::Context;
+use super::events::Event;
+use super::facts::Facts;
+use super::images::{LoggedImage, LoggedImageId};
+use super::infer;
+use super::options::Options;
+use super::place::Assumptions;
+use super::stream::Stream;
+use crate::error::{Error, Warning};
+use crate::input::perf::{self, HardwareTrace, Header};
+use crate::input::{Decoder, LogFile, Outline, pmclog};
+use crate::limits;
+
+/// An input whose history is known, so that its samples can be resolved in any order.
+#[derive(Debug)]
+pub struct Recording {
+    pub(crate) stream: Stream,
+    trace: Option<HardwareTrace>,
+}
+
+impl Recording {
+    /// Makes the first pass over a log. Logs that were joined, as by `cat`, give a recording each.
+    pub(crate) fn of_logs(mut log: LogFile, options: &Options) -> Result<Vec<Self>, Error> {
+        let name = log.name().to_owned();
+        let mut all = Vec::new();
+        loop {
+            let preamble = log.preamble()?;
+            let outline = pmclog::scan(&log, &preamble)?;
+            let rest = outline.next_log.map(|offset| log.split_off(offset));
+            all.push(Self::new(log, None, &preamble, outline, options)?);
+            let Some(rest) = rest else { return Ok(all) };
+            let number = all.len() as u64 + 1;
+            limits::JOINED_LOGS.check(number).map_err(|cause| Error::new(&name, cause))?;
+            log = rest;
+            log.name = format!("{name} (log {number})");
+        }
+    }
+
+    /// The same for a perf.data file.
+    pub(crate) fn of_perf_data(file: LogFile, options: &Options) -> Result<Self, Error> {
+        let name = file.name().to_owned();
+        let refused = |cause| Error::new(&name, cause);
+        let (header, damage) = Header::read(&file).map_err(refused)?;
+        let trace = options.with_trace.then(|| perf::read_trace(&file, &header));
+        let trace = trace.transpose().map_err(refused)?.flatten();
+        let lacks_cpus = header.lacks_cpus();
+        let mut warnings = Vec::from_iter(damage);
+        warnings.extend(header.has_stack_copies().then_some(Warning::StackCopies));
+        let mut recording = if options.with_records {
+            let log = perf::to_pmclog(&file, &header, &options.search).map_err(refused)?;
+            let log = file.replaced_by(log).map_err(refused)?;
+            Self::of_logs(log, options)?.remove(0)
+        } else {
+            let (outline, preamble) =
+                perf::outline(&file, &header, &options.search).map_err(refused)?;
+            Self::new(file, Some(Decoder::Perf(header.into())), &preamble, outline, options)?
+        };
+        let facts = &mut recording.stream.context.facts;
+        facts.is_from_perf = true;
+        facts.lacks_cpus = lacks_cpus;
+        facts.warnings.extend(warnings);
+        recording.trace = trace;
+        Ok(recording)
+    }
+
+    /// Without a `decoder`, the input is a log.
+    fn new(
+        log: LogFile,
+        decoder: Option<Decoder>,
+        preamble: &Preamble,
+        mut outline: Outline,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        let name = log.name().to_owned();
+        let refused = |cause| Error::new(&name, cause);
+        let mut options = options.clone();
+        options.search.archive = log.archive.clone();
+        let mut context = Context::new(preamble, &options, &name);
+        context.has_chain_markers = decoder.is_some();
+        let chunks = std::mem::take(&mut outline.chunks);
+        let changes = context.read_facts(&outline).map_err(refused)?;
+        context.facts.warnings.extend(log.warning.iter().chain(&outline.warnings).cloned());
+        infer::page_size(&mut context, &changes);
+        context.replay(&changes, context.assumptions()).map_err(refused)?;
+
+        let decoder = decoder.unwrap_or(Decoder::Pmclog(context.pmclog_decoder()));
+        let mut stream = Stream { log, decoder, chunks, context };
+        let pie_biases = infer::pie_biases(&mut stream)?;
+        if !pie_biases.is_empty() {
+            let assumptions = Assumptions { pie_biases, ..stream.context.assumptions() };
+            stream.context.replay(&changes, assumptions).map_err(refused)?;
+        }
+        Ok(Self { stream, trace: None })
+    }
+
+    /// Reads the sets of labels, which can be as many as the samples and so wait until needed.
+    pub(crate) fn load_labels(&self) -> Result<(), Error> {
+        let context = &self.stream.context;
+        if !context.facts.has_labels || context.label_sets.get().is_some() {
+            return Ok(());
+        }
+        let mut assembler = Assembler::default();
+        let mut sets = foldhash::HashMap::default();
+        self.stream.for_each_chunk(|chunk| {
+            for raw in chunk.records().filter(|raw| raw.is_label_set()) {
+                if let Ok(Some(Extension::Labels(set))) = assembler.push(&raw) {
+                    sets.insert(set.id, context.labels_in(&set));
+                }
+            }
+            Ok::<_, Error>(())
+        })?;
+        context.label_sets.get_or_init(|| sets);
+        Ok(())
+    }
+
+    /// Puts its first record so long after the start of a clock that it shares with other inputs.
+    pub fn set_clock_offset(&mut self, offset: Duration) {
+        self.stream.context.facts.clock_offset = offset;
+    }
+
+    /// Its samples and records.
+    pub fn stream(&self) -> &Stream {
+        &self.stream
+    }
+
+    /// Its file.
+    pub fn log(&self) -> &LogFile {
+        &self.stream.log
+    }
+
+    /// What it says of itself.
+    pub fn facts(&self) -> &Facts {
+        &self.stream.context.facts
+    }
+
+    /// Its events, in the order of their allocation.
+    pub fn events(&self) -> &[Event] {
+        &self.stream.context.events.list
+    }
+
+    /// Every image that it names.
+    pub fn images(&self) -> &[LoggedImage] {
+        &self.stream.context.images.list
+    }
+
+    /// One of [`Self::images`].
+    pub fn image(&self, id: LoggedImageId) -> &LoggedImage {
+        &self.stream.context.images[id]
+    }
+
+    /// The hardware trace of a perf.data file, if [`Options::with_trace`] asked for it.
+    pub fn trace(&self) -> Option<&HardwareTrace> {
+        self.trace.as_ref()
+    }
+
+    /// Where its files are looked for.
+    pub fn search(&self) -> &Search {
+        &self.stream.context.images.search
+    }
+}

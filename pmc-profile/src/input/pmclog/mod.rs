@@ -1,0 +1,9 @@
+//! hwpmc's logs, from any recorder.
+
+mod decode;
+mod scan;
+mod swallowed;
+mod walk;
+
+pub use decode::Decoder;
+pub use scan::scan;

@@ -1,0 +1,20 @@
+//! The profile that every input is counted into, and that every view reads.
+
+mod axis;
+mod code;
+mod labels;
+mod normalize;
+mod profile;
+mod qualifier;
+mod rows;
+mod table;
+mod weight;
+
+pub use axis::Axis;
+pub use code::{Fit, Frame, Function, ImageUse, Location};
+pub use labels::Labels;
+pub use profile::Profile;
+pub use qualifier::Qualifier;
+pub use rows::{Cut, Group, Row, Task, TimedSample};
+pub use table::{FileId, FunctionId, GroupId, Id, ImageId, LocationId, StackId, Table};
+pub use weight::{Unit, Weighting};

@@ -1,0 +1,110 @@
+//! One run of a view, from opening its output to committing it.
+
+use std::cell::OnceCell;
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use clap::error::ErrorKind;
+use pmc_output::{Kind, Plan, Standard};
+
+use crate::error::{Error, refuse_if};
+use crate::options::values;
+use crate::output::{Console, Format, Messages, Output};
+use crate::view::View;
+
+#[derive(Debug, Default, Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputOptions {
+    /// Write the result here
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// The form of the result, which the suffix of the output's name also sets
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    /// Fail if the input is damaged or an image is missing
+    #[arg(long)]
+    strict: bool,
+    /// The threads to use [default: one for each CPU]
+    #[arg(long, value_name = "N", value_parser = values::threads)]
+    threads: Option<NonZeroUsize>,
+}
+
+pub struct Invocation {
+    pub(super) view: Box<dyn View>,
+    pub(super) options: OutputOptions,
+    pub(super) usage: clap::Command,
+}
+
+impl Invocation {
+    /// The file that the result goes to, unless that is standard output.
+    pub(super) fn output_path(&self) -> Option<&Path> {
+        self.options.output.as_deref().filter(|path| path.as_os_str() != "-")
+    }
+
+    /// A refusal with the view's usage.
+    pub fn usage_error(&mut self, reason: &str) -> clap::Error {
+        self.usage.error(ErrorKind::ArgumentConflict, reason)
+    }
+
+    /// Deals with what a process has only one of: its standard streams, threads and signal handlers.
+    pub fn prepare_process(&self) -> Result<(), Error> {
+        let (mut plan, kind) = (plan_with(self.view.inputs()), self.view.product().kind);
+        plan.standard(Standard::Error, Kind::Report)?;
+        match self.output_path() {
+            Some(path) => _ = plan.output(path, kind)?,
+            None => plan.standard(Standard::Output, kind)?,
+        }
+        let threads = self.options.threads.map_or(0, Into::into);
+        rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build_global()?;
+        #[cfg(unix)]
+        if self.output_path().is_some() && !self.view.is_interactive() {
+            pmc_output::clean_up_on_signals()?;
+        }
+        Ok(())
+    }
+
+    /// `terminal_width` is that of `stdout`, if that is a terminal.
+    pub fn run(
+        &self,
+        stdout: &mut dyn Write,
+        terminal_width: Option<usize>,
+        console: &dyn Console,
+    ) -> Result<(), Error> {
+        let width = terminal_width.filter(|_| self.output_path().is_none());
+        let would_garble = width.is_some() && self.view.product().is_binary;
+        refuse_if(would_garble, "the result is no text; give -o FILE")?;
+        let kind = self.view.product().kind;
+        let stage = |path| plan_with(self.view.inputs()).output(path, kind)?.stage();
+        let mut file = self.output_path().map(stage).transpose()?;
+        let messages = Messages { console, defect: OnceCell::new() };
+        let sink = file.as_mut().map_or(stdout, |file| file);
+        let mut out = Output { format: self.options.format, width, ..Output::new(sink, &messages) };
+        match self.view.run(&mut out).and_then(|()| Ok(out.flush()?)) {
+            Err(Error::Write(source)) => {
+                let path = self.output_path().unwrap_or("standard output".as_ref()).into();
+                return Err(pmc_output::Error::Write { path, source }.into());
+            }
+            outcome => outcome?,
+        }
+        let Output { is_private, sources_read, .. } = out;
+        if let Some(defect) = messages.defect.into_inner().filter(|_| self.options.strict) {
+            return Err(Error::Strict { defect });
+        }
+        let Some((mut file, path)) = file.zip(self.output_path()) else { return Ok(()) };
+        plan_with(sources_read.iter().map(PathBuf::as_path)).output(path, kind)?;
+        if is_private {
+            file.make_private();
+        }
+        Ok(file.commit()?)
+    }
+}
+
+fn plan_with<'a>(inputs: impl IntoIterator<Item = &'a Path>) -> Plan {
+    let mut plan = Plan::default();
+    for input in inputs {
+        plan.input(input);
+    }
+    plan
+}

@@ -1,0 +1,102 @@
+//! Why a view fails. Each message names the input, the cause and the cure.
+
+use std::io;
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The options make no sense together.
+    #[error("{0}")]
+    Usage(String),
+    #[error(transparent)]
+    Input(#[from] pmc_profile::Error),
+    #[error(transparent)]
+    Output(#[from] pmc_output::Error),
+    /// The result could not be written. The command line turns it into [`Self::Output`].
+    #[error(transparent)]
+    Write(#[from] io::Error),
+    #[error("{path}: {source}")]
+    Unreadable { path: PathBuf, source: io::Error },
+    #[error("{path}: refused: it has more than {limit} bytes")]
+    TooLarge { path: PathBuf, limit: u64 },
+    #[error("--threads: {0}")]
+    Threads(#[from] rayon::ThreadPoolBuildError),
+    #[error("{defect}, and --strict was given")]
+    Strict { defect: String },
+
+    #[error("{input} has only sums of stacks, and no {wanted}; give the log itself")]
+    OnlySums { input: String, wanted: &'static str },
+    #[error("{input} has no time scale; give --tsc-freq HZ")]
+    NoTimeScale { input: String },
+    #[error(
+        "{input} does not tell the CPUs of its samples; record with `perf record --sample-cpu`"
+    )]
+    NoCpus { input: String },
+    #[error("{path} holds several logs; give one")]
+    SeveralLogs { path: PathBuf },
+    #[error("{input}: no event is called {wanted}; the events are: {events}")]
+    NoSuchEvent { input: String, wanted: String, events: String },
+    #[error("--hide or --frames removes the frames that --root matches; leave one of them out")]
+    RootRemoved,
+    #[error("--ratio takes two of these events as A/B: {events}")]
+    NoRatio { events: String },
+    #[error("the periods add up to over 2^62, which no real log does; leave out --weight")]
+    TooHeavy,
+
+    #[error("no sample has a function called {name} with an address; {others}")]
+    NoSuchFunction { name: String, others: String },
+    #[error("{input}: choose a process with --pid; there is: {processes}")]
+    WhichProcess { input: String, processes: String },
+    #[error("{input}: process {pid} has no mappings; there is: {processes}")]
+    NoSuchProcess { input: String, pid: i32, processes: String },
+    #[error(
+        "--step {step} would give over {most} columns; give at least --step {least}, \
+         or fewer seconds with --time"
+    )]
+    TooManyColumns { step: f64, most: usize, least: f64 },
+    #[error(
+        "no sample is an IBS fetch, load or store; record ibs-fetch or ibs-op on an AMD processor"
+    )]
+    NoIbs,
+    #[error("browse needs a terminal; `top` and `callgraph` write text")]
+    NoTerminal,
+    #[error("the terminal: {0}")]
+    Terminal(io::Error),
+    #[error("Parquet needs a build with --features parquet")]
+    NoParquet,
+    #[error("the labels have over {most} keys, too many for columns")]
+    TooManyLabelKeys { most: usize },
+
+    #[error("{path}: {reason}")]
+    BadImage { path: PathBuf, reason: String },
+    #[error(
+        "{path} lists no executable mapping; give a copy of /proc/PID/maps or the output of \
+         `procstat -v PID`"
+    )]
+    NoMappings { path: PathBuf },
+    #[error("{path} is no perf.data, so it needs a memory image: give --log, --maps or --elf")]
+    NoMemoryImage { path: PathBuf },
+    #[error("{input} holds no Intel PT trace; record with `perf record -e intel_pt//u`")]
+    NoTrace { input: String },
+    #[error("{path}: nothing was traced; an Intel PT trace starts with a PSB packet")]
+    EmptyTrace { path: PathBuf },
+    #[error("{path}: no instruction could be decoded with this memory image")]
+    NothingDecoded { path: PathBuf },
+}
+
+impl Error {
+    /// Whether only the reader of the result has left, which needs no word.
+    pub fn is_closed_pipe(&self) -> bool {
+        match self {
+            Self::Write(source) | Self::Output(pmc_output::Error::Write { source, .. }) => {
+                source.kind() == io::ErrorKind::BrokenPipe
+            }
+            _ => false,
+        }
+    }
+}
+
+/// Refuses the options if `condition` holds.
+pub fn refuse_if(condition: bool, reason: &str) -> Result<(), Error> {
+    if condition { Err(Error::Usage(reason.into())) } else { Ok(()) }
+}

@@ -1,0 +1,420 @@
+//! The inputs of one run.
+
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use pmc_output::advice;
+use pmc_profile::{
+    Event, Facts, FunctionId, Marker, Merger, Options, Profile, Query, Source, Table, Unit,
+    Weighting,
+};
+use regex::Regex;
+
+use super::caption::{self, Caption};
+use super::open::{Summary, open, require_times};
+use super::{clock, unmatched};
+use crate::IndexSet;
+use crate::error::Error;
+use crate::options::{Choice, Common};
+use crate::output::Messages;
+
+/// Further files are closed after a first look, and opened again in their turn.
+const KEPT_OPEN: usize = 4;
+
+struct InputFile {
+    path: PathBuf,
+    /// `None` while it is closed.
+    sources: Option<Vec<Source>>,
+    /// Its part of the summaries.
+    summaries: std::ops::Range<usize>,
+}
+
+pub struct Inputs<'a> {
+    pub choice: &'a Choice,
+    pub summaries: Vec<Summary>,
+    /// The events to take; `None` for all. A view of one event shows the first.
+    events: Option<Vec<String>>,
+    files: Vec<InputFile>,
+    options: Options,
+    messages: &'a Messages<'a>,
+}
+
+impl<'a> Inputs<'a> {
+    /// For a view of one event.
+    pub fn of_one_event(common: &'a Common, messages: &'a Messages<'a>) -> Result<Self, Error> {
+        common.choice.require_one_event()?;
+        Self::of_all_events(common, messages)?.with_one_event()
+    }
+
+    /// Takes only the event that was asked for, or else the first that has samples.
+    pub fn with_one_event(mut self) -> Result<Self, Error> {
+        self.choice.require_one_event()?;
+        self.explain_choice_of_event();
+        self.take_only(self.event().to_owned());
+        Ok(self)
+    }
+
+    /// For a view that takes every event unless told otherwise, and keeps them apart.
+    pub fn of_all_events(common: &'a Common, messages: &'a Messages<'a>) -> Result<Self, Error> {
+        Self::open(&common.logs, &common.choice, common.files.options(messages), messages)
+    }
+
+    /// The same, for a view that reads the inputs' records.
+    pub fn with_records(common: &'a Common, messages: &'a Messages<'a>) -> Result<Self, Error> {
+        let options = Options { with_records: true, ..common.files.options(messages) };
+        let inputs = Self::open(&common.logs, &common.choice, options, messages)?;
+        inputs.require_logs()?;
+        Ok(inputs)
+    }
+
+    pub fn open(
+        paths: &[PathBuf],
+        choice: &'a Choice,
+        mut options: Options,
+        messages: &'a Messages<'a>,
+    ) -> Result<Self, Error> {
+        choice.check()?;
+        options.cache = Some(Arc::default());
+        let (mut summaries, mut files) = (Vec::new(), Vec::new());
+        for path in paths {
+            let (sources, first) = (open(path, &options, messages)?, summaries.len());
+            summaries.extend(sources.iter().map(Summary::of));
+            let can_reopen = path != Path::new("-") && path.is_file();
+            let sources = (files.len() < KEPT_OPEN || !can_reopen).then_some(sources);
+            files.push(InputFile {
+                path: path.clone(),
+                sources,
+                summaries: first..summaries.len(),
+            });
+        }
+        clock::align(&mut summaries);
+        for file in &mut files {
+            if let Some(sources) = &mut file.sources {
+                set_clocks(sources, &summaries[file.summaries.clone()]);
+            }
+        }
+        let mut inputs = Self { choice, summaries, events: None, files, options, messages };
+        inputs.check_event_names();
+        if !choice.event.is_empty() {
+            let events = choice.event.iter().map(|name| inputs.find_event(name));
+            inputs.events = Some(events.collect::<Result<_, _>>()?);
+        }
+        Ok(inputs)
+    }
+
+    fn all_events(&self) -> impl Iterator<Item = &Event> {
+        self.summaries.iter().flat_map(|input| &input.events)
+    }
+
+    fn check_event_names(&self) {
+        let codes = || self.all_events().filter_map(|event| event.code);
+        for (code, _) in &self.options.event_names {
+            if codes().all(|known| known != *code) {
+                let known: Vec<_> = codes().map(|code| format!("{:#x}", code.0)).collect();
+                let (code, known) = (code.0, known.join(", "));
+                self.messages
+                    .warn(&format!("--event-name: no event is {code:#x}; there is {known}"));
+            }
+        }
+    }
+
+    pub fn find_event(&self, wanted: &str) -> Result<String, Error> {
+        let exact = self.all_events().find(|event| event.name == *wanted);
+        let found = exact.or_else(|| self.all_events().find(|event| event.is_called(wanted)));
+        found.map(|event| event.name.clone()).ok_or_else(|| Error::NoSuchEvent {
+            input: self.summaries[0].name.clone(),
+            wanted: wanted.into(),
+            events: names(self.all_events()),
+        })
+    }
+
+    /// Takes only the two events of `A/B`, and returns them. Their own names may hold slashes too.
+    pub fn take_ratio(&mut self, text: &str) -> Result<[String; 2], Error> {
+        let split =
+            |(at, _)| Ok([self.find_event(&text[..at])?, self.find_event(&text[at + 1..])?]);
+        let found = text.match_indices('/').map(split).reduce(Result::or);
+        let events =
+            found.unwrap_or_else(|| Err(Error::NoRatio { events: names(self.all_events()) }))?;
+        self.events = Some(events.to_vec());
+        Ok(events)
+    }
+
+    pub fn take_only(&mut self, event: String) {
+        self.events = Some(vec![event]);
+    }
+
+    /// The event that a view shows, or shows first; empty if there is none.
+    pub fn event(&self) -> &str {
+        let first = || self.all_events().find(|event| event.samples() > 0).map(|event| &event.name);
+        self.events.iter().flatten().next().or_else(first).map_or("", |name| name)
+    }
+
+    /// Names the other events if the user has not chosen one, and says how to name a nameless one.
+    pub fn explain_choice_of_event(&self) {
+        let event = self.event();
+        let others =
+            names(self.all_events().filter(|other| other.samples() > 0 && other.name != event));
+        if self.events.is_none() && !others.is_empty() {
+            self.messages
+                .note(&format!("showing {event}; --event chooses among the others: {others}"));
+        }
+        let nameless = self.all_events().find(|shown| shown.name == event && !shown.is_named);
+        if let Some(number) = nameless.and_then(|shown| shown.code).map(|code| code.0) {
+            self.messages.warn(&format!(
+                "the log does not name event {number:#x}; --event-name {number:#x}=NAME does"
+            ));
+        }
+    }
+
+    /// What the options ask for.
+    pub fn query(&self) -> Query {
+        Query { events: self.events.clone(), ..self.choice.query() }
+    }
+
+    /// The events that `profile` has samples of, after the one to show first.
+    pub fn events_of<'p>(&'p self, profile: &'p Profile) -> IndexSet<&'p str> {
+        let first = if self.event().is_empty() { "samples" } else { self.event() };
+        [first].into_iter().chain(profile.events()).collect()
+    }
+
+    /// The facts of those that are no texts.
+    pub fn logs(&self) -> impl Iterator<Item = &Facts> + Clone {
+        self.summaries.iter().filter_map(|input| input.facts.as_ref())
+    }
+
+    pub fn require_logs(&self) -> Result<(), Error> {
+        self.summaries.iter().try_for_each(|input| input.require_log().map(drop))
+    }
+
+    pub fn require_times(&self) -> Result<(), Error> {
+        self.summaries.iter().try_for_each(|input| require_times(&input.name, input.require_log()?))
+    }
+
+    /// The seconds from the first sample to the last, of the inputs that have the events.
+    pub fn span(&self) -> Option<RangeInclusive<f64>> {
+        let is_taken = |event: &Event| {
+            event.samples() > 0
+                && self.events.as_ref().is_none_or(|names| names.contains(&event.name))
+        };
+        let inputs = self.summaries.iter().filter(|input| input.events.iter().any(is_taken));
+        let spans = inputs.filter_map(|input| input.facts.as_ref()?.span());
+        spans.reduce(|a, b| a.start().min(*b.start())..=a.end().max(*b.end()))
+    }
+
+    /// The Unix time at which their clock starts, if all of them tell a date.
+    pub fn started(&self) -> Option<Duration> {
+        let first = self.logs().map(|facts| facts.started).min();
+        first.filter(|started| !started.is_zero())
+    }
+
+    /// The seconds and the value of each marker, in time order.
+    pub fn markers(&self) -> Vec<(f64, u32)> {
+        let mut markers = Vec::new();
+        for facts in self.logs() {
+            let timed = |marker: &Marker| Some((facts.seconds(marker.stamp)?, marker.value));
+            markers.extend(facts.markers.iter().filter_map(timed));
+        }
+        markers.sort_by(|a, b| a.0.total_cmp(&b.0));
+        markers
+    }
+
+    /// Visits each input, which is open only for that long unless it is among the first.
+    pub fn for_each(
+        &self,
+        mut visit: impl FnMut(&Source) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        for file in &self.files {
+            if let Some(sources) = &file.sources {
+                sources.iter().try_for_each(&mut visit)?;
+            } else {
+                let mut sources = Source::open(&file.path, &self.options)?;
+                set_clocks(&mut sources, &self.summaries[file.summaries.clone()]);
+                sources.iter().try_for_each(&mut visit)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// All inputs as one profile with its root frames, after the warnings that go with it.
+    pub fn profile(&self, query: &Query) -> Result<Profile, Error> {
+        self.profile_with(query, query, |_, _| Ok(()))
+    }
+
+    /// The same, with `of_logs` for the inputs that are no texts. `visit` sees each one's profile.
+    pub fn profile_with(
+        &self,
+        query: &Query,
+        of_logs: &Query,
+        mut visit: impl FnMut(&Source, &Profile) -> Result<(), Error>,
+    ) -> Result<Profile, Error> {
+        let profile = self.count(query, of_logs, |source, profile| {
+            self.review(source, profile);
+            visit(source, profile)
+        })?;
+        self.explain_if_empty(profile.rows().is_empty())?;
+        Ok(profile)
+    }
+
+    /// The same without warnings, for counting again.
+    pub fn count(
+        &self,
+        query: &Query,
+        of_logs: &Query,
+        mut visit: impl FnMut(&Source, &Profile) -> Result<(), Error>,
+    ) -> Result<Profile, Error> {
+        self.check(query)?;
+        let mut merger = Merger::default();
+        self.for_each(|source| {
+            let profile =
+                source.profile(if source.recording().is_some() { of_logs } else { query })?;
+            visit(source, &profile)?;
+            merger.add(profile);
+            Ok(())
+        })?;
+        let profile = merger.finish();
+        let is_too_heavy = |event| profile.unit(event) != profile.weight_unit(event);
+        if query.weighting == Weighting::Period && profile.events().any(is_too_heavy) {
+            return Err(Error::TooHeavy);
+        }
+        let roots = &self.choice.group_by;
+        if roots.is_empty() {
+            return Ok(profile);
+        }
+        Ok(profile.with_roots(|group| roots.iter().map(|by| by.title(group)).collect()))
+    }
+
+    /// Fails unless every input has what `query` asks for.
+    pub fn check(&self, query: &Query) -> Result<(), Error> {
+        self.summaries.iter().try_for_each(|input| input.check(query))
+    }
+
+    /// Warns of what one input's profile lacks.
+    pub fn review(&self, source: &Source, profile: &Profile) {
+        let name = source.name();
+        if let Some(log) = source.recording() {
+            self.note_missing_images(profile);
+            let lead = if self.summaries.len() > 1 { format!("{name}: ") } else { String::new() };
+            let warnings = [
+                advice::losses(log.facts()),
+                advice::about_builds(profile),
+                advice::unplaced(profile, log),
+                advice::about_unnamed(profile).into_iter().collect(),
+                advice::about_stacks(profile, log),
+            ];
+            for warning in warnings.concat() {
+                self.messages.warn(&format!("{lead}{warning}"));
+            }
+        }
+        if profile.rows().is_empty() && !self.choice.filters() {
+            let has_others = source.events().iter().any(|event| event.samples() > 0);
+            let of_what = if has_others { " of that event" } else { "" };
+            self.messages.warn(&format!("{name}: the log has no samples{of_what}"));
+        }
+    }
+
+    pub fn note_missing_images(&self, profile: &Profile) {
+        if let Some(path) = advice::missing_images(profile).next() {
+            self.messages.add_defect(format!("{path} is missing"));
+        }
+    }
+
+    /// Says what there was to match, if the filters have left no sample.
+    pub fn explain_if_empty(&self, is_empty: bool) -> Result<(), Error> {
+        if is_empty && self.choice.filters() {
+            let query = Query { events: self.events.clone(), ..unmatched::query(self.choice) };
+            let all = self.count(&query, &query, |_, _| Ok(()))?;
+            for line in unmatched::explain(self.choice, &all, self.logs()) {
+                self.messages.warn(&line);
+            }
+        }
+        Ok(())
+    }
+
+    /// Which functions of `profile` are the roots of a tree of callers.
+    pub fn roots(
+        &self,
+        profile: &Profile,
+        pattern: &Regex,
+    ) -> Result<Table<FunctionId, bool>, Error> {
+        let groups = profile.groups().iter();
+        let titles: HashSet<_> = groups
+            .flat_map(|group| self.choice.group_by.iter().map(|by| by.title(group)))
+            .collect();
+        let is_root = profile.functions().map(|function| {
+            let is_title = function.image.is_none() && titles.contains(&*function.name);
+            pattern.is_match(&function.name) && !is_title
+        });
+        if !profile.rows().is_empty() && !is_root.contains(&true) {
+            return Err(Error::RootRemoved);
+        }
+        Ok(is_root)
+    }
+
+    /// What the result of the first event is of.
+    pub fn caption(&self, profile: &Profile) -> Caption {
+        Caption::new(profile, self.event(), self.notes(self.event()))
+    }
+
+    /// The filters, and what the inputs lack of an event.
+    pub fn notes(&self, event: &str) -> Vec<String> {
+        self.choice.description().into_iter().chain(self.gaps(event)).collect()
+    }
+
+    fn gaps(&self, event: &str) -> impl Iterator<Item = String> {
+        let user_only = caption::user_space_only(&self.summaries, event);
+        user_only.into_iter().chain(caption::killed(&self.summaries))
+    }
+
+    /// For a result that has no place for a caption.
+    pub fn report_gaps(&self) {
+        for gap in self.gaps(self.event()) {
+            self.messages.note(&gap);
+        }
+    }
+
+    /// The same, and what is counted if that is not samples.
+    pub fn report_caption(&self, profile: &Profile) {
+        self.report_gaps();
+        let what = match profile.unit(self.event()) {
+            Unit::Samples => return,
+            Unit::Nanoseconds => "nanoseconds",
+            Unit::Events => "events",
+        };
+        if self.choice.query().weighting == Weighting::Auto {
+            self.messages.note(&format!(
+                "the periods differ, so the counts are {what}; --weight samples counts samples"
+            ));
+        }
+    }
+}
+
+impl Drop for Inputs<'_> {
+    /// Freeing a large history piece by piece takes longer than the process's end does.
+    fn drop(&mut self) {
+        let is_large =
+            |source: &Source| source.recording().is_some_and(|log| log.log().size() > 64 << 20);
+        for sources in self.files.iter_mut().filter_map(|file| file.sources.take()) {
+            if sources.iter().any(is_large) {
+                std::mem::forget(sources);
+            }
+        }
+    }
+}
+
+fn set_clocks(sources: &mut [Source], summaries: &[Summary]) {
+    for (source, summary) in sources.iter_mut().zip(summaries) {
+        if let (Source::Log(log), Some(facts)) = (source, &summary.facts) {
+            log.set_clock_offset(facts.clock_offset);
+        }
+    }
+}
+
+fn names<'a>(events: impl Iterator<Item = &'a Event>) -> String {
+    let mut seen = HashSet::new();
+    let names: Vec<_> =
+        events.map(|event| &*event.name).filter(|name| seen.insert(*name)).collect();
+    names.join(", ")
+}

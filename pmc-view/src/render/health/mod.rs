@@ -1,0 +1,8 @@
+//! What an input is, and whether to trust it, as text and as JSON.
+
+mod findings;
+mod json;
+mod text;
+mod threads;
+
+pub use findings::{Health, Selected, query};

@@ -1,0 +1,11 @@
+//! What several views draw or write in the same way.
+
+pub mod flame;
+pub mod gzip;
+pub mod health;
+pub mod json;
+pub mod labels;
+pub mod lines;
+pub mod listing;
+pub mod ratio;
+pub mod table;

@@ -1,0 +1,239 @@
+//! `timeline`: busy time, column by column.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use clap::Args;
+use pmc_output::names::shorten_name;
+use pmc_output::privacy;
+use pmc_output::text::{counted, number, printable};
+use pmc_profile::{Axis, Detail, Profile, Track};
+use serde_json::json;
+
+use crate::error::{Error, refuse_if};
+use crate::inputs::{Caption, Inputs};
+use crate::options::{By, Common, Limit, values};
+use crate::output::Output;
+use crate::render::lines::Lines;
+use crate::render::{labels, table};
+use crate::view::{Spec, TABLE_FORMATS, View};
+
+const LEVELS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+const NAME_WIDTH: usize = 20;
+const FUNCTION_WIDTH: usize = 28;
+const COUNT_WIDTH: usize = 8;
+const MAX_COLUMNS: usize = 100_000;
+const MAX_MARKERS_LISTED: usize = 20;
+
+/// Busy time, column by column
+#[derive(Debug, Args)]
+pub struct Timeline {
+    /// The rows: cpu, process, comm, thread, function, image or label:KEY [default: cpu]
+    #[arg(long, value_name = "WHAT")]
+    by: Option<By>,
+    /// The seconds in each column [default: what fits]
+    #[arg(long, value_name = "SECONDS", value_parser = values::seconds)]
+    step: Option<f64>,
+    #[command(flatten)]
+    limit: Limit,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl View for Timeline {
+    fn spec() -> Spec {
+        Spec { formats: TABLE_FORMATS, ..Spec::new("timeline", "out.pmclog --by function") }
+    }
+
+    fn inputs(&self) -> Vec<&Path> {
+        self.common.paths()
+    }
+
+    fn run(&self, out: &mut Output<'_>) -> Result<(), Error> {
+        refuse_if(self.step == Some(0.0), "--step must be more than 0")?;
+        let inputs = Inputs::of_one_event(&self.common, out.messages)?;
+        inputs.require_times()?;
+        let default =
+            if inputs.logs().any(|facts| facts.lacks_cpus) { By::Thread } else { By::Cpu };
+        let by = self.by.as_ref().or(inputs.choice.group_by.first()).unwrap_or(&default);
+        let span = self.span(&inputs);
+        let name_width = if by.shows_frames() { FUNCTION_WIDTH } else { NAME_WIDTH };
+        let axis = self.axis(&span, name_width, out.width)?;
+        let mut query = inputs.query();
+        by.prepare(&mut query);
+        query.split.time = Some(axis);
+        // Only the stacks tell which samples are idle.
+        if query.detail == Detail::NoStacks {
+            query.detail = Detail::Function;
+            query.no_inline |= query.filter.is_empty();
+        }
+        let profile = inputs.profile(&query)?;
+        out.is_private = by.shows_frames() && privacy::has_kernel_addresses(&profile);
+
+        let (all, mut tracks) = tracks(&profile, by);
+        let hidden = self.limit.split_off(&mut tracks, out.format).len();
+        let mut markers = inputs.markers();
+        markers.retain(|(at, _)| query.selection.seconds.is_empty() || span.contains(at));
+        let drawing = Drawing { caption: inputs.caption(&profile), axis, all, tracks, markers };
+        Ok(if out.is_text() {
+            drawing.write_text(name_width, hidden, out)
+        } else {
+            drawing.write_data(out)
+        }?)
+    }
+}
+
+impl Timeline {
+    /// The seconds that have samples, within those of `--time`.
+    fn span(&self, inputs: &Inputs<'_>) -> RangeInclusive<f64> {
+        let (first, last) = inputs.span().unwrap_or(0.0..=0.0).into_inner();
+        let selection = inputs.query().selection;
+        let chosen = selection.seconds.iter().filter(|_| !selection.is_inverted);
+        let from = chosen.clone().map(|range| range.start).reduce(f64::min).unwrap_or(first);
+        let to = chosen.map(|range| range.end - 1e-9).reduce(f64::max).unwrap_or(last);
+        from.clamp(first, last)..=to.clamp(first, last)
+    }
+
+    fn axis(
+        &self,
+        span: &RangeInclusive<f64>,
+        name_width: usize,
+        width: Option<usize>,
+    ) -> Result<Axis, Error> {
+        let Some(step) = self.step else {
+            let width = width.filter(|&width| width < usize::MAX).unwrap_or(80);
+            let room = width.saturating_sub(name_width + 2 * COUNT_WIDTH + 2).max(20);
+            return Ok(Axis::fitting(span, room));
+        };
+        let axis = Axis::with_step(span, step);
+        if axis.columns > MAX_COLUMNS {
+            let least = Axis::fitting(span, MAX_COLUMNS).step;
+            return Err(Error::TooManyColumns { step, most: MAX_COLUMNS, least });
+        }
+        Ok(axis)
+    }
+}
+
+/// The track of everything, and the others with their names.
+fn tracks(profile: &Profile, by: &By) -> (Track, Vec<(String, Track)>) {
+    let (all, mut tracks): (_, Vec<_>) = if *by == By::Function {
+        let timeline =
+            pmc_profile::Timeline::new(profile, |row| profile[profile.last(row.stack)].function);
+        let labels = labels::of_functions(profile);
+        let tracks = timeline.tracks.into_iter().map(|(id, track)| (labels[id].clone(), track));
+        (timeline.all, tracks.collect())
+    } else if by.is_of_frames() {
+        let lines = Lines::new(profile, by);
+        let timeline = pmc_profile::Timeline::new(profile, |row| lines.of_row(row));
+        let tracks =
+            timeline.tracks.into_iter().map(|(line, track)| (lines.keys[line].label(), track));
+        (timeline.all, tracks.collect())
+    } else {
+        let keys =
+            profile.groups().map(|group| (group.cpu.filter(|_| *by == By::Cpu), by.title(group)));
+        let timeline = pmc_profile::Timeline::new(profile, |row| &keys[row.group]);
+        let tracks = timeline.tracks.into_iter().map(|((_, name), track)| (name.clone(), track));
+        (timeline.all, tracks.collect())
+    };
+    if *by != By::Cpu {
+        tracks.sort_by_key(|(_, track)| Reverse((track.busy, track.idle)));
+    }
+    (all, tracks)
+}
+
+struct Drawing {
+    caption: Caption,
+    axis: Axis,
+    all: Track,
+    tracks: Vec<(String, Track)>,
+    markers: Vec<(f64, u32)>,
+}
+
+impl Drawing {
+    fn write_data(&self, out: &mut Output<'_>) -> io::Result<()> {
+        let at = |column| json!(self.axis.label(column).parse::<f64>().ok());
+        let markers =
+            self.markers.iter().map(|(seconds, value)| json!({"seconds": seconds, "value": value}));
+        let mut facts = self.caption.json();
+        facts["step"] = self.axis.step.into();
+        facts["markers"] = markers.collect();
+        let rows = self.tracks.iter().flat_map(|(name, track)| {
+            track.columns.iter().map(move |(&column, own)| {
+                json!({
+                    "name": name, "from": at(column), "to": at(column + 1),
+                    "samples": own.samples, "busy": own.busy, "idle": own.idle,
+                })
+            })
+        });
+        table::write_data(
+            &facts,
+            "rows",
+            &["name", "from", "to", "samples", "busy", "idle"],
+            rows,
+            out,
+        )
+    }
+
+    fn write_text(&self, name_width: usize, hidden: usize, out: &mut dyn Write) -> io::Result<()> {
+        let Self { caption, axis, all, tracks, markers } = self;
+        caption.write(&format!(", {} s in each column", axis.step), out)?;
+        let has_idle = all.idle > 0;
+        let count_width =
+            number(all.busy.max(all.idle), caption.unit).len().max(COUNT_WIDTH - 1) + 1;
+        let mut line = |name: &str, busy: &str, idle: &str, cells: &str| {
+            let name = shorten_name(&printable(name), Some(name_width)).into_owned();
+            let idle = if has_idle { format!("{idle:>count_width$}") } else { String::new() };
+            let line = format!("{name:name_width$}{busy:>count_width$}{idle} {cells}");
+            writeln!(out, "{}", line.trim_end())
+        };
+        if has_idle {
+            line("", "Busy", "Idle", "")?;
+        }
+        let mut draw = |name: &str, track: &Track, most: u64| {
+            let level =
+                |column| (8 * u128::from(track.busy_in(column))).div_ceil(most.max(1).into());
+            let cells: String =
+                (0..axis.columns).map(|column| LEVELS[level(column) as usize]).collect();
+            let [busy, idle] =
+                [track.busy, track.idle].map(|sum| format!(" {}", number(sum, caption.unit)));
+            line(name, &busy, &idle, &cells)
+        };
+        draw("all", all, peak(all))?;
+        let most = tracks.iter().map(|(_, track)| peak(track)).max().unwrap_or(0);
+        tracks.iter().try_for_each(|(name, track)| draw(name, track, most))?;
+        if !markers.is_empty() {
+            let mut cells = vec![' '; axis.columns];
+            for (seconds, _) in markers {
+                cells[axis.column(*seconds)] = '▲';
+            }
+            line("markers", &markers.len().to_string(), "", &String::from_iter(cells))?;
+        }
+        let ticks = (0..axis.columns.saturating_sub(4).max(1)).step_by(10);
+        let ticks: String = ticks.map(|column| format!("╵{:9}", axis.label(column))).collect();
+        line("seconds", "", "", &ticks)?;
+        writeln!(out)?;
+        if hidden > 0 {
+            writeln!(out, "{}; --limit 0 shows all.", counted(hidden as u64, "more row"))?;
+        }
+        for (seconds, value) in markers.iter().take(MAX_MARKERS_LISTED) {
+            writeln!(out, "Marker {value:#x} at {seconds:.3} s")?;
+        }
+        let (from, to) = self.busiest();
+        writeln!(out, "Busiest: --time {}..{}", axis.label(from), axis.label(to))
+    }
+
+    /// The peak with its neighbours that come near it.
+    fn busiest(&self) -> (usize, usize) {
+        let (columns, peak) = (self.axis.columns, peak(&self.all));
+        let first = (0..columns).find(|&column| self.all.busy_in(column) == peak).unwrap_or(0);
+        let is_busy = |column: &usize| self.all.busy_in(*column) >= peak - peak / 4;
+        let before = (0..first).rev().take_while(is_busy).count();
+        (first - before, first + (first..columns).take_while(is_busy).count())
+    }
+}
+
+fn peak(track: &Track) -> u64 {
+    track.columns.values().map(|column| column.busy).max().unwrap_or(0)
+}
