@@ -62,6 +62,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup toolchain install stable --profile minimal
       - run: rustup default stable
+      - uses: mlugg/setup-zig@v2
       - run: sudo apt-get install -y bmake
       - run: sudo sysctl kernel.perf_event_paranoid=2
       - run: .ci/release

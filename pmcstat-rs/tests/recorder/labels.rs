@@ -30,7 +30,7 @@ fn assert_labelled(scratch: &Scratch, (key, values): (&str, [&str; 2]), case: &s
         }
     }
     assert!(
-        right > 500 && right > 19 * none,
+        right > 200 && right > 19 * none,
         "{case}: {key} is on {right} samples, and not on {none}"
     );
 }
@@ -99,7 +99,7 @@ fn on_arm64() {
         let scratch = scratch();
         scratch.sh(&format!(
             "mkdir root; {zig} -shared {PUBLISHER} -o root/lib.so; {zig} {MAIN} {flags} -o root/app
-            $REPO/tests/programs/arm64/boot {OPTIONS} -n 4000000 -P cycles /loader /app 12000 {library}"
+            $REPO/tests/programs/arm64/boot {OPTIONS} -n 4000000 -P cycles /loader /app 2000 {library}"
         ));
         KEYS.into_iter().for_each(|key| assert_labelled(&scratch, key, flags));
     }

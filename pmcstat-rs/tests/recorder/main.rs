@@ -18,6 +18,8 @@ mod streams;
 mod unwinding;
 mod usage;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use serde_json::Value;
 use testkit::{Counts, Scratch};
 
@@ -32,7 +34,14 @@ const AWAIT: &str = r#"await() { for try in $(seq 1000); do "$@" && return; slee
     has_run() { [ $(ticks $1) -ge $2 ]; }
     has_samples() { [ $(pmc-view dump log 2> /dev/null | grep -c CALLCHAIN) -ge $1 ]; }"#;
 
+/// Some tests record the whole machine or judge shares of time, so they run one at a time: a test's
+/// thread takes its turn with its first folder, and keeps it until it ends.
 fn scratch() -> Scratch {
+    static TURNS: Mutex<()> = Mutex::new(());
+    thread_local! {
+        static TURN: MutexGuard<'static, ()> = TURNS.lock().unwrap_or_else(PoisonError::into_inner);
+    }
+    TURN.with(|_| {});
     Scratch::beside(env!("CARGO_BIN_EXE_pmcstat-rs"))
 }
 
