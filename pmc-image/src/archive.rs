@@ -27,6 +27,7 @@ pub struct Archive {
     log: Range<u64>,
     parts: HashMap<(String, String), Bytes>,
     sources: HashMap<String, Bytes>,
+    event_names: HashMap<u64, String>,
 }
 
 /// Tells apart the images of one log.
@@ -96,12 +97,20 @@ impl Archive {
             log: range(LOG)?,
             parts: parts.collect::<io::Result<_>>()?,
             sources: sources.collect::<io::Result<_>>()?,
+            event_names: list("events")
+                .filter_map(|event| Some((event["number"].as_u64()?, event["name"].as_str()?.into())))
+                .collect(),
         })
     }
 
     /// Where the log lies in the file that was opened.
     pub fn log_range(&self) -> Range<u64> {
         self.log.clone()
+    }
+
+    /// The name of the event of which the log has only this number.
+    pub fn event_name(&self, number: u32) -> Option<&str> {
+        self.event_names.get(&number.into()).map(String::as_str)
     }
 
     pub(crate) fn part(&self, identity: &Identity, part: &str) -> Option<Bytes> {
@@ -123,13 +132,15 @@ pub struct ArchiveWriter<W: Write> {
     written: BTreeSet<String>,
     files: Vec<Value>,
     sources: Vec<Value>,
+    events: Vec<Value>,
 }
 
 impl<W: Write> ArchiveWriter<W> {
     /// Starts an archive with the `length` bytes of `log`.
     pub fn new(sink: W, log: impl Read, length: u64) -> io::Result<Self> {
         let tar = tar::Builder::new(GzEncoder::new(sink, flate2::Compression::new(3)));
-        let mut writer = Self { tar, written: BTreeSet::new(), files: vec![], sources: vec![] };
+        let (written, files, sources, events) = Default::default();
+        let mut writer = Self { tar, written, files, sources, events };
         writer.append(LOG, log, length)?;
         Ok(writer)
     }
@@ -168,9 +179,16 @@ impl<W: Write> ArchiveWriter<W> {
         Ok(())
     }
 
+    /// Adds the name of the event of which the log has only this number.
+    pub fn add_event(&mut self, number: u32, name: &str) {
+        self.events.push(json!({"number": number, "name": name}));
+    }
+
     /// Ends the archive and gives the sink back.
     pub fn finish(mut self) -> io::Result<W> {
-        let manifest = json!({"version": VERSION, "files": self.files, "sources": self.sources});
+        let manifest = json!({
+            "version": VERSION, "files": self.files, "sources": self.sources, "events": self.events,
+        });
         let manifest = format!("{manifest:#}\n");
         self.append(MANIFEST, manifest.as_bytes(), manifest.len() as u64)?;
         self.tar.into_inner()?.finish()

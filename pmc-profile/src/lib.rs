@@ -35,7 +35,7 @@ pub use error::{Cause, Error, Warning};
 pub use graph::{
     Branch, CallTree, Column, Cost, Costs, Measure, Node, Pair, Pruning, StackWalk, Timeline, Track,
 };
-pub use history::{
+pub use history::{has_event_tables, 
     Address, Chunk, Code, Event, EventId, Facts, GUESSED_LENGTH, Live, LoggedImage, LoggedImageId,
     MappedCode, Marker, Moment, Options, PageSizeSource, Recording, Sample, Stream,
 };

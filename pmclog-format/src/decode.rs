@@ -25,12 +25,12 @@ impl<'a> RawRecord<'a> {
 }
 
 /// Whether the name in a PMCALLOCATEDYN has taken the place of the period, as it does in FreeBSD's
-/// header. A period over 32 bits may look like a short name, but then the real name follows it.
+/// header. A period may look like a short name, but then the real name follows it.
 fn starts_with_name(fields: &[u8]) -> bool {
     let Some((period, rest)) = fields.split_first_chunk::<8>() else { return false };
     let length = period.iter().take_while(|byte| byte.is_ascii_graphic()).count();
     let is_followed = rest.first().is_some_and(|&byte| byte != 0);
-    length == period.len() || length > 4 && period[length] == 0 && !is_followed
+    length == period.len() || length > 0 && period[length] == 0 && !is_followed
 }
 
 struct Fields<'a> {

@@ -40,6 +40,14 @@ impl<'a> Record<'a> {
     pub fn new(time: u64, body: Body<'a>) -> Self {
         Self { time, spare: 0, body, filler: Filler::default() }
     }
+
+    /// A named counter without its rate. Kernels put that where FreeBSD's reader expects the name.
+    pub fn named_counter(time: u64, mut counter: Allocate<'a>, name: &'a str) -> Self {
+        counter.rate = 0;
+        counter.name = Some(&name.as_bytes()[..name.len().min(63)]);
+        let filler = Filler { omits_rate: true, ..Filler::default() };
+        Self { time, spare: 0, body: Body::Allocate(counter), filler }
+    }
 }
 
 /// The fields of each type of record.

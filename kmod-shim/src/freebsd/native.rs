@@ -1,15 +1,19 @@
 //! The running system.
 
 use std::ffi::{CString, c_int, c_void};
+use std::ptr;
+use std::sync::mpsc::Receiver;
 use std::time::Duration;
-use std::{io, ptr};
 
 use zerocopy::{FromBytes, FromZeros};
 
-use super::{Region, System, Task, libpmc};
+use super::{Exec, Refusal, Region, System, Task, Tracer, execs, libdtrace, libpmc};
 use crate::hwpmc::abi::*;
-use crate::hwpmc::{Driver, Encoding, Errno, Hwpmc, Scope};
+use crate::hwpmc::{Allocation, Class, Driver, Encoding, Errno, Hwpmc, Pmc, Scope};
 use crate::{check, until_nul};
+
+/// Most answers fit, and asking for an answer's size costs as much as the answer.
+const FIRST_ANSWER_SIZE: usize = 16 << 10;
 
 unsafe extern "C" {
     fn modfind(name: *const libc::c_char) -> c_int;
@@ -25,14 +29,11 @@ pub struct Native;
 /// The number that the module got when it was loaded.
 struct SystemCall(c_int);
 
-fn errno(error: io::Error) -> Errno {
-    Errno(error.raw_os_error().unwrap_or(0))
-}
-
 impl Driver for SystemCall {
     fn call(&self, op: u32, argument: &mut [u8]) -> Result<(), Errno> {
         // SAFETY: only `Hwpmc` can reach this type, and it passes each operation's whole structure.
-        check(unsafe { libc::syscall(self.0, op, argument.as_mut_ptr()) }).map(drop).map_err(errno)
+        check(unsafe { libc::syscall(self.0, op, argument.as_mut_ptr()) })?;
+        Ok(())
     }
 }
 
@@ -43,22 +44,41 @@ fn sysctl(name: &[c_int]) -> Option<Vec<u8>> {
             libc::sysctl(name.as_ptr(), name.len() as u32, buffer, size, ptr::null(), 0)
         })
     };
+    let mut size = FIRST_ANSWER_SIZE;
     loop {
-        let mut size = 0;
-        query(ptr::null_mut(), &mut size).ok()?;
-        // The answer may grow between the two calls.
-        size += size / 2;
         let mut bytes = vec![0; size];
         match query(bytes.as_mut_ptr().cast(), &mut size) {
             Ok(_) => return Some(bytes[..size].to_vec()),
             Err(error) if error.raw_os_error() == Some(libc::ENOMEM) => {}
             Err(_) => return None,
         }
+        query(ptr::null_mut(), &mut size).ok()?;
+        // The answer may grow between the two calls.
+        size += size / 2;
     }
 }
 
 fn about_processes(what: u32, argument: i32) -> Vec<u8> {
     sysctl(&[libc::CTL_KERN, libc::KERN_PROC, what.cast_signed(), argument]).unwrap_or_default()
+}
+
+pub(super) fn program_path(pid: i32) -> Vec<u8> {
+    until_nul(&about_processes(KERN_PROC_PATHNAME, pid)).to_vec()
+}
+
+pub(super) fn stamp() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every amd64 processor has the instruction.
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(target_arch = "aarch64")]
+    {
+        let count;
+        // SAFETY: FreeBSD lets programs read this register.
+        unsafe { std::arch::asm!("isb", "mrs {}, cntvct_el0", out(reg) count) };
+        count
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    0
 }
 
 fn tasks(table: &[u8]) -> Vec<Task> {
@@ -70,6 +90,8 @@ fn tasks(table: &[u8]) -> Vec<Task> {
         process_name: until_nul(&info.ki_comm).to_vec(),
         thread_name: [until_nul(&info.ki_tdname), until_nul(&info.ki_moretdname)].concat(),
         has_exited: u32::from(info.ki_stat) == SZOMB,
+        flags: info.ki_flag as u32,
+        is_jailed: info.ki_jid != 0,
         cpu_time: Duration::from_micros(info.ki_runtime),
         children_time: Duration::from_secs(info.ki_childtime[0])
             + Duration::from_micros(info.ki_childtime[1]),
@@ -83,6 +105,12 @@ impl Native {
         let table = about_processes(libc::KERN_PROC_PID.cast_unsigned(), pid);
         ProcessInfo::read_from_prefix(&table).ok().map(|(info, _)| info.ki_uid)
     }
+
+    /// The event at `index` of libpmc's table, if this machine's processor is `cpu_id`.
+    pub fn event_name(cpu_id: &str, index: u32) -> Option<String> {
+        let own = Self.sysctl("kern.hwpmc.cpuid")?;
+        (until_nul(&own) == cpu_id.as_bytes()).then(|| libpmc::name_of(index))?
+    }
 }
 
 impl System for Native {
@@ -90,9 +118,16 @@ impl System for Native {
         let mut stat =
             ModuleStat { version: size_of::<ModuleStat>() as u32, ..ModuleStat::new_zeroed() };
         // SAFETY: the name ends with a NUL, and the structure states its own size.
-        unsafe { check(modfind(c"hwpmc".as_ptr())).and_then(|id| check(modstat(id, &mut stat))) }
-            .map_err(errno)?;
+        unsafe { check(modfind(c"hwpmc".as_ptr())).and_then(|id| check(modstat(id, &mut stat))) }?;
         Hwpmc::new(Box::new(SystemCall(stat.data[0])))
+    }
+
+    fn dtrace(&self, program: &str, options: &[(&str, String)]) -> Result<Box<dyn Tracer>, Refusal> {
+        Ok(Box::new(libdtrace::Consumer::compile(program, options)?))
+    }
+
+    fn stamp(&self) -> u64 {
+        stamp()
     }
 
     fn sysctl(&self, name: &str) -> Option<Vec<u8>> {
@@ -133,6 +168,10 @@ impl System for Native {
         regions
     }
 
+    fn watch_execs(&self, pids: &[i32]) -> Option<Receiver<Exec>> {
+        execs::watch(pids).ok()
+    }
+
     fn kernel_files(&self) -> Vec<Region> {
         let ids = std::iter::successors(Some(kldnext(0)), |&id| Some(kldnext(id)));
         let file = |id| {
@@ -150,11 +189,19 @@ impl System for Native {
         libpmc::events().unwrap_or_default()
     }
 
-    fn model_event(&self, name: &str, scope: Scope) -> Option<(Encoding, u64)> {
+    fn model_event(&self, name: &str, scope: Scope) -> Option<Encoding> {
         libpmc::encode(&CString::new(name).ok()?, scope)
     }
 
-    fn model_event_index(&self, name: &str) -> Option<u32> {
-        libpmc::index(&CString::new(name).ok()?)
+    fn model_period(&self, name: &str) -> Option<u64> {
+        libpmc::period(&CString::new(name).ok()?)
+    }
+
+    fn class_events(&self, class: Class) -> Vec<String> {
+        libpmc::class_events(class).unwrap_or_default()
+    }
+
+    fn allocate_by_name(&self, spec: &str, wanted: &Allocation) -> Result<Pmc, Errno> {
+        libpmc::allocate(&CString::new(spec).map_err(|_| Errno::EINVAL)?, wanted)
     }
 }

@@ -68,10 +68,11 @@ structures! {
     }
     ProcessInfo = "kinfo_proc" {
         ki_structsize: u32, _a: [u8; 68], ki_pid: i32, ki_ppid: i32, _b: [u8; 88], ki_uid: u32,
-        _h: [u8; 156], ki_runtime: u64, _i: [u8; 16], ki_childtime: [u64; 2], _j: [u8; 20],
+        _h: [u8; 156], ki_runtime: u64, _i: [u8; 16], ki_childtime: [u64; 2], ki_flag: u64,
+        _j: [u8; 12],
         ki_stat: u8, _c: [u8; 5],
         ki_tdname: [u8; 17], _d: [u8; 36], ki_comm: [u8; 20], _e: [u8; 35], ki_moretdname: [u8; 4],
-        _f: [u8; 94], ki_tid: u32, _g: [u8; 484],
+        _f: [u8; 86], ki_jid: u32, _k: u32, ki_tid: u32, _g: [u8; 484],
     }
     // Kernels of every release take this short form, which headers no longer declare.
     ModuleStat = "module_stat_v2" {
@@ -93,17 +94,20 @@ numbers! {
     PMC_OP_GETMODULEVERSION = 4, PMC_OP_GETPMCINFO = 5, PMC_OP_PMCALLOCATE = 7, PMC_OP_PMCATTACH = 8,
     PMC_OP_PMCRELEASE = 11, PMC_OP_PMCRW = 12, PMC_OP_PMCSETCOUNT = 13, PMC_OP_PMCSTART = 14,
     PMC_OP_PMCSTOP = 15, PMC_OP_WRITELOG = 16, PMC_OP_CLOSELOG = 17, PMC_OP_GETDYNEVENTINFO = 18,
-    PMC_CLASS_TSC = 0, PMC_CLASS_K8 = 2, PMC_CLASS_IAF = 6, PMC_CLASS_IAP = 7, PMC_CLASS_SOFT = 0x0f,
-    PMC_CLASS_ARMV8 = 0x11,
+    PMC_CLASS_TSC = 0, PMC_CLASS_K8 = 2, PMC_CLASS_IAF = 6, PMC_CLASS_IAP = 7, PMC_CLASS_UCF = 8,
+    PMC_CLASS_UCP = 9, PMC_CLASS_SOFT = 0x0f, PMC_CLASS_ARMV8 = 0x11,
     PMC_CAP_INTERRUPT = 0x1, PMC_CAP_USER = 0x2, PMC_CAP_SYSTEM = 0x4, PMC_CAP_READ = 0x20,
-    PMC_CAP_WRITE = 0x40, PMC_CAP_QUALIFIER = 0x100,
+    PMC_CAP_WRITE = 0x40, PMC_CAP_QUALIFIER = 0x100, PMC_CAP_SYSWIDE = 0x1000, PMC_CAP_DOMWIDE = 0x2000,
     PMC_F_OLDVALUE = 0x20, PMC_F_EV_PMU = 0x200,
     PMC_EV_K8_BU_CPU_CLK_UNHALTED = 0x2098, PMC_EV_K8_FR_RETIRED_X86_INSTRUCTIONS = 0x20a6,
     PMC_EV_K8_FR_RETIRED_BRANCHES = 0x20a8, PMC_EV_K8_FR_RETIRED_BRANCHES_MISPREDICTED = 0x20a9,
     PMC_EV_TSC_TSC = 0x1000, PMC_EV_ARMV8_EVENT_00H = 0x1_4100,
-    KERN_PROC_PID = 1, KERN_PROC_PROC = 8, KERN_PROC_INC_THREAD = 0x10, KERN_PROC_VMMAP = 32,
-    KVME_PROT_EXEC = 4, SZOMB = 5,
+    KERN_PROC_PID = 1, KERN_PROC_PROC = 8, KERN_PROC_PATHNAME = 12, KERN_PROC_INC_THREAD = 0x10,
+    KERN_PROC_VMMAP = 32, KVME_PROT_EXEC = 4, SZOMB = 5,
 }
+
+/// Since FreeBSD 16. It takes a counter's id and a word for its capabilities.
+pub const PMC_OP_GETCAPS: u32 = 19;
 
 #[cfg(test)]
 mod tests {

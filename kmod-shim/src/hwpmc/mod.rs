@@ -3,11 +3,13 @@
 
 #[cfg_attr(not(target_os = "freebsd"), allow(dead_code, reason = "the real system uses the rest"))]
 pub(crate) mod abi;
+mod encoding;
 mod errno;
 
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use abi::*;
+pub use encoding::{Class, Encoding, Scope, Sharing};
 pub use errno::Errno;
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
@@ -19,121 +21,10 @@ pub trait Driver {
     fn call(&self, op: u32, argument: &mut [u8]) -> Result<(), Errno>;
 }
 
-/// A kind of counter.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Class(pub u32);
-
-impl Class {
-    /// The time stamp counter.
-    pub const TSC: Self = Self(PMC_CLASS_TSC);
-    /// AMD's counters.
-    pub const AMD: Self = Self(PMC_CLASS_K8);
-    /// Intel's fixed counters.
-    pub const INTEL_FIXED: Self = Self(PMC_CLASS_IAF);
-    /// Intel's programmable counters.
-    pub const INTEL: Self = Self(PMC_CLASS_IAP);
-    /// Software events.
-    pub const SOFT: Self = Self(PMC_CLASS_SOFT);
-    /// ARMv8's counters.
-    pub const ARM: Self = Self(PMC_CLASS_ARMV8);
-}
-
-/// What a counter is to count, as the driver takes it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Encoding {
-    class: Class,
-    code: u32,
-    caps: u32,
-    config: [u64; 4],
-    /// Whether the event is in `config`, so that `code` is only a label for the log.
-    is_in_config: bool,
-}
-
-/// The privilege levels at which events count, and whether the counter interrupts.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs, reason = "the names say it all")]
-pub struct Scope {
-    pub user: bool,
-    pub kernel: bool,
-    pub samples: bool,
-}
-
-impl Scope {
-    fn pick(self, [user, kernel, samples]: [u32; 3]) -> u32 {
-        (u32::from(self.user) * user)
-            | (u32::from(self.kernel) * kernel)
-            | (u32::from(self.samples) * samples)
-    }
-
-    pub(crate) fn caps(self) -> u32 {
-        PMC_CAP_READ | PMC_CAP_WRITE | self.pick([PMC_CAP_USER, PMC_CAP_SYSTEM, PMC_CAP_INTERRUPT])
-    }
-}
-
-impl Encoding {
-    /// The time stamp counter, which only counts, and only on a CPU.
-    pub const TSC: Self = Self {
-        class: Class::TSC,
-        code: PMC_EV_TSC_TSC,
-        caps: PMC_CAP_READ,
-        config: [0; 4],
-        is_in_config: false,
-    };
-
-    /// One of [`Hwpmc::soft_events`].
-    pub fn soft(code: u32) -> Self {
-        Self { class: Class::SOFT, code, caps: PMC_CAP_READ | PMC_CAP_WRITE, ..Self::default() }
-    }
-
-    /// One of ARMv8's events by its number.
-    pub fn arm(number: u16, scope: Scope) -> Self {
-        let code = PMC_EV_ARMV8_EVENT_00H + u32::from(number);
-        Self { class: Class::ARM, code, caps: scope.caps(), ..Self::default() }
-    }
-
-    /// An x86 event by its selector. `label` is its position in libpmc's table, for the log.
-    pub fn x86(class: Class, selector: u64, label: u32, scope: Scope) -> Self {
-        // The driver derives none of these bits from the capabilities.
-        let config = [selector | u64::from(scope.pick([1 << 16, 1 << 17, 1 << 20])), 0, 0, 0];
-        let qualifier = if class == Class::INTEL_FIXED { 0 } else { PMC_CAP_QUALIFIER };
-        Self { class, code: label, caps: scope.caps() | qualifier, config, is_in_config: true }
-    }
-
-    /// The same for AMD processors before Zen, whose driver takes only events that it has a name for.
-    pub fn before_zen(selector: u64, scope: Scope) -> Option<Self> {
-        let code = match selector {
-            0x76 => PMC_EV_K8_BU_CPU_CLK_UNHALTED,
-            0xc0 => PMC_EV_K8_FR_RETIRED_X86_INSTRUCTIONS,
-            0xc2 => PMC_EV_K8_FR_RETIRED_BRANCHES,
-            0xc3 => PMC_EV_K8_FR_RETIRED_BRANCHES_MISPREDICTED,
-            _ => return None,
-        };
-        Some(Self { is_in_config: false, ..Self::x86(Class::AMD, selector, code, scope) })
-    }
-
-    #[cfg(target_os = "freebsd")]
-    pub(crate) fn from_request(request: &Allocate) -> Self {
-        let (class, code, caps) = (Class(request.pm_class), request.pm_ev, request.pm_caps);
-        Self { class, code, caps, config: request.pm_md, is_in_config: true }
-    }
-
-    /// Its kind of counter.
-    pub fn class(&self) -> Class {
-        self.class
-    }
-
-    /// The same with more bits in its selector; `None` unless it is for a programmable x86 counter.
-    pub fn with_x86_bits(mut self, bits: u64) -> Option<Self> {
-        self.config[0] |= bits;
-        (bits == 0 || [Class::INTEL, Class::AMD].contains(&self.class)).then_some(self)
-    }
-}
-
 /// A request for a counter. `mode` and `flags` are numbered as in the log.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "the names say it all")]
 pub struct Allocation {
-    pub encoding: Encoding,
     pub mode: u32,
     pub flags: u32,
     pub cpu: Option<u32>,
@@ -201,10 +92,30 @@ impl Hwpmc {
         self.machine.pm_ncpu
     }
 
+    fn class_infos(&self) -> impl Iterator<Item = &ClassInfo> {
+        let classes = self.machine.pm_classes.iter().take(self.machine.pm_nclass as usize);
+        classes.filter(|info| info.pm_num > 0)
+    }
+
+    /// The classes of which the machine has counters.
+    pub fn classes(&self) -> impl Iterator<Item = Class> {
+        self.class_infos().map(|info| Class(info.pm_class))
+    }
+
     /// The width in bits of the counters of `class`, if the machine has any.
     pub fn width(&self, class: Class) -> Option<u32> {
-        let mut classes = self.machine.pm_classes.iter().take(self.machine.pm_nclass as usize);
-        classes.find(|info| info.pm_class == class.0 && info.pm_num > 0).map(|info| info.pm_width)
+        self.class_infos().find(|info| info.pm_class == class.0).map(|info| info.pm_width)
+    }
+
+    /// What the driver tells of the CPUs that share `pmc`, a counter of `class`.
+    pub fn sharing(&self, pmc: Pmc, class: Class) -> Sharing {
+        let own = self.call(PMC_OP_GETCAPS, [pmc.0, 0]).ok().map(|[_, caps]| caps);
+        let of_class = self.class_infos().find(|info| info.pm_class == class.0);
+        match own.or(of_class.map(|info| info.pm_caps)).unwrap_or(0) {
+            caps if caps & PMC_CAP_SYSWIDE != 0 => Sharing::Machine,
+            caps if caps & PMC_CAP_DOMWIDE != 0 => Sharing::Domain,
+            _ => Sharing::None,
+        }
     }
 
     /// The names and codes of the software events.
@@ -265,8 +176,8 @@ impl Hwpmc {
     }
 
     /// Allocates a counter, stopped. Its record is logged only if the log is configured already.
-    pub fn allocate(&self, wanted: &Allocation) -> Result<Pmc, Errno> {
-        let Allocation { encoding, mode, flags, cpu, period } = *wanted;
+    pub fn allocate(&self, encoding: &Encoding, wanted: &Allocation) -> Result<Pmc, Errno> {
+        let Allocation { mode, flags, cpu, period } = *wanted;
         let request = |flags| Allocate {
             pm_caps: encoding.caps,
             pm_cpu: cpu.unwrap_or(u32::MAX),
@@ -287,10 +198,13 @@ impl Hwpmc {
             }
             Some(outcome) => outcome?.pm_pmcid,
         };
-        if period > 0 {
-            self.call(PMC_OP_PMCSETCOUNT, SetCount { pm_count: period, pm_pmcid, _pad: 0 })?;
-        }
         Ok(Pmc(pm_pmcid))
+    }
+
+    /// Sets the period of a stopped counter. Older drivers only log the one that it was allocated with.
+    pub fn set_period(&self, pmc: Pmc, period: u64) -> Result<(), Errno> {
+        let request = SetCount { pm_count: period, pm_pmcid: pmc.0, _pad: 0 };
+        self.call(PMC_OP_PMCSETCOUNT, request).map(drop)
     }
 
     /// Makes a stopped per-process counter watch `pid`.
@@ -313,7 +227,7 @@ impl Hwpmc {
         self.call(PMC_OP_PMCRELEASE, Simple { pm_pmcid: pmc.0 }).map(drop)
     }
 
-    /// A counter's value. That of a system-wide one wraps at its [`Self::width`].
+    /// A counter's value. That of a system-wide one wraps, and is stale until it has been started.
     pub fn read(&self, pmc: Pmc) -> Result<u64, Errno> {
         let request = ReadWrite { pm_flags: PMC_F_OLDVALUE, pm_pmcid: pmc.0, pm_value: 0 };
         self.call(PMC_OP_PMCRW, request).map(|request| request.pm_value)

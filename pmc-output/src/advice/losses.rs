@@ -18,6 +18,7 @@ pub fn loss_key(cause: LossCause) -> &'static str {
         LossCause::LabelChanges => "label_changes",
         LossCause::LabelReads => "label_reads",
         LossCause::LabelRecords => "label_records",
+        LossCause::DtraceBufferFull => "dtrace_buffer_full",
         _ => "other",
     }
 }
@@ -33,13 +34,18 @@ pub fn losses(facts: &Facts) -> Vec<String> {
             LossCause::BufferFull if facts.is_linux() => {
                 format!("{records} lost to a full buffer; raise --buffer-size or sample less often")
             }
+            LossCause::DtraceBufferFull => format!(
+                "{records} lost to DTrace's full buffers; raise --buffer-size or sample less often"
+            ),
             LossCause::BufferFull => {
                 format!("{records} lost to full buffers; raise kern.hwpmc.nbuffers_pcpu")
             }
             LossCause::RingFull => {
                 format!("{samples} lost to a full ring; raise kern.hwpmc.nsamples")
             }
-            LossCause::UserStackLate => format!("{samples} lost while waiting for a user stack"),
+            LossCause::UserStackLate => format!(
+                "{samples} lost while waiting for a user stack, and shown as [lost]; record with --no-user-callers, or with -N if they were in user space"
+            ),
             LossCause::Discarded => format!(
                 "{samples} lost in the kernel although its buffer had room, so a larger one would not help"
             ),

@@ -45,6 +45,10 @@ pub fn about_cut(cause: Cut, recording: &Recording) -> String {
             "in generated code that keeps no frame pointer; run Java with -XX:+PreserveFramePointer"
         }
         Cut::Generated => "in generated code; have its compiler keep frame pointers",
+        Cut::UserStack => {
+            "at the kernel's entry, as hwpmc drops the user stack of a thread that sleeps; \
+             the event cpu-clock, as root, has all callers"
+        }
         Cut::Other => "where no caller could be found",
     };
     format!("are cut {reason}")

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::counter::{Capacity, Counted, Counter, KeptSample};
 use super::fit::{Evidence, judge_images};
+use super::lost;
 use super::mend::Link;
 use super::place::Place;
 use super::query::{Detail, Query};
@@ -93,6 +94,7 @@ impl RawProfile {
         for rows in shards.collect::<Vec<_>>() {
             profile.rows.extend(rows);
         }
+        lost::add_rows(&mut profile, context, query);
         profile.mark_idle();
         if query.needs_stacks() {
             profile.filter(&query.filter);

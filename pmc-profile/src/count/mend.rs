@@ -60,6 +60,8 @@ pub struct Link {
     is_named: bool,
     is_entry: bool,
     is_generated: bool,
+    /// Whether it is where amd64 takes a trap, which leaves no return address for the trapped code.
+    is_trap: bool,
 }
 
 impl Link {
@@ -70,11 +72,11 @@ impl Link {
         if matches!(image.identity().role, Role::Anonymous(_)) {
             return Self { is_generated: true, ..Self::default() };
         }
-        if place.is_kernel() || !is_trusted(id) {
-            return Self::default();
-        }
         let function = image.function_at(address).0;
         let name = function.map_or(&b""[..], |function| function.name);
+        if place.is_kernel() || !is_trusted(id) {
+            return Self { is_trap: place.is_kernel() && name == b"calltrap", ..Self::default() };
+        }
         // Go marks the functions that are written in assembly.
         let name = name.strip_suffix(b".abi0").unwrap_or(name);
         let is_among = |names: &[&str]| names.iter().any(|known| known.as_bytes() == name);
@@ -152,6 +154,9 @@ pub fn mend(
         if index > 0 && stack[index - 1].1.frame == FrameKind::Frameless {
             mended.extend(skipped_caller(stack[index - 1], (place, link)).map(Mended::Added));
         }
+        if index > 0 && stack[index - 1].1.is_trap && place.is_kernel() {
+            mended.push(Mended::Added(Place::mark(Code::Gap)));
+        }
         mended.push(match link.call {
             // No call precedes it, so the step back would leave its function.
             Some(Call::Signal) => Mended::Added(place.plus(1)),
@@ -226,6 +231,7 @@ fn find_cut(
         StackEnd::Cut if place.is_kernel() && conventions.is_unwound && !has_junk => {
             Some(Cut::Depth)
         }
+        StackEnd::Cut if place.is_kernel() && !conventions.is_linux => Some(Cut::UserStack),
         StackEnd::Cut if last.is_generated => Some(Cut::Generated),
         StackEnd::Cut if conventions.is_unwound || !has_junk => Some(Cut::Other),
         _ if conventions.is_unwound || place.is_kernel() && !has_junk => None,

@@ -5,6 +5,7 @@ mod chooser;
 mod counter;
 mod fit;
 mod live;
+mod lost;
 mod mend;
 mod place;
 mod query;

@@ -68,6 +68,8 @@ pub struct Query {
     pub no_demangle: bool,
     /// Leave stacks as they were logged, with their junk and without marks.
     pub no_mending: bool,
+    /// Give no row to the samples that were dropped while they waited for their user stack.
+    pub no_lost: bool,
     /// Keep each sample by itself too.
     pub keeps_samples: bool,
 }

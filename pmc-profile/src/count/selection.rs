@@ -53,6 +53,12 @@ impl Selection {
             && (self.labels.is_empty() || self.takes_labels(sample.labels()))
     }
 
+    /// Whether it takes a sample of which only the time is known.
+    pub(crate) fn takes_any_sample_at(&self, seconds: Option<f64>) -> bool {
+        Self { seconds: Vec::new(), ..self.clone() }.is_empty()
+            && self.allows(&self.seconds, |range| seconds.is_some_and(|at| range.contains(&at)))
+    }
+
     pub(crate) fn takes_labels(&self, labels: &Labels) -> bool {
         self.labels.iter().all(|(key, values)| {
             let own = labels.get(key);

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use pmc_image::{Machine, PageSize};
-use pmclog_format::extension::{Extension, LabelSet};
+use pmclog_format::extension::{Extension, LabelSet, LossCause};
 use pmclog_format::{Body, Preamble, RawRecord, Width};
 
+use super::event_names::EventNames;
 use super::events::Events;
 use super::facts::{Facts, Marker, PageSizeSource};
 use super::images::Images;
@@ -29,6 +30,8 @@ pub struct Conventions {
     pub is_kernel_high: bool,
     pub has_signed_pointers: bool,
     pub has_thumb_bit: bool,
+    /// How far a kernel caller lies before its return address. FreeBSD on arm64 logs the call itself.
+    pub kernel_caller_lead: u64,
     /// Whether call chains have perf's markers among their addresses.
     pub has_chain_markers: bool,
     /// Whether user stacks were unwound by tables, and not only by frame pointers.
@@ -62,6 +65,8 @@ pub struct Context {
     pub images: Images,
     pub history: History,
     pub conventions: Conventions,
+    /// When samples were dropped for want of their user stack, and how many.
+    pub late_samples: Vec<(u64, u64)>,
     /// The labels of a sample whose thread had none.
     host: Labels,
     pub(super) label_sets: OnceLock<HashMap<u64, Labels>>,
@@ -84,14 +89,14 @@ impl Context {
         if let Some(size) = options.page_size {
             facts.set_page_size(size, PageSizeSource::Given);
         }
-        let mut events = Events::default();
-        events.given_names = options.event_names.clone();
+        let events = Events::new(EventNames::new(options));
         Self {
             history: History::new(assumptions(&facts), &[]),
             facts,
             events,
             images,
             conventions: Conventions::default(),
+            late_samples: Vec::new(),
             host: Labels::from_iter([(Labels::HOST, name)]),
             label_sets: OnceLock::new(),
             has_chain_markers: false,
@@ -191,6 +196,9 @@ impl Context {
             (_, Some(Extension::Loss(loss))) => {
                 let sum = facts.losses.entry(loss.cause).or_default();
                 *sum = sum.saturating_add(loss.count);
+                if loss.cause == LossCause::UserStackLate && !self.history.forgets_past {
+                    self.late_samples.push((raw.time(), loss.count));
+                }
             }
             _ => {}
         }
@@ -218,6 +226,10 @@ impl Context {
             is_kernel_high: is_wide && self.history.is_kernel_high(),
             has_signed_pointers: is_wide && machine == Some(Machine::ARM64),
             has_thumb_bit: matches!(machine, Some(Machine::ARM | Machine::ARM64)),
+            kernel_caller_lead: match machine {
+                Some(Machine::ARM64) if !self.facts.is_linux() => 4,
+                _ => 0,
+            },
             has_chain_markers: self.has_chain_markers,
             is_unwound: capture.is_some_and(|capture| capture.is_unwound),
             is_linux: self.facts.is_linux(),

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use pmclog_format::extension::EventInfo;
 use pmclog_format::{Allocate, EventCode, Mode, PmcFlags, PmcId, Version};
 
+use super::event_names::{EventNames, Meaning};
 use crate::lossy::text;
 use crate::model::Unit;
 
@@ -21,6 +22,10 @@ pub struct Event {
     pub name: String,
     /// Whether the log or the user gave the name.
     pub is_named: bool,
+    /// Without a name: those that its number has in different releases.
+    pub candidates: Vec<String>,
+    /// What took its samples, such as `DTrace`, if that is not the system's usual interface.
+    pub sampler: Option<String>,
     /// What the user asked for, if the recorder had to measure this instead.
     pub requested: Option<String>,
     /// Its number; `None` if the log does not say how the counter was allocated.
@@ -88,10 +93,14 @@ pub(crate) struct Events {
     counts_on_cpu: HashMap<(Key, Option<u32>), usize>,
     known: HashMap<(Key, PmcId), EventId>,
     name_counts: HashMap<String, usize>,
-    pub given_names: Vec<(EventCode, String)>,
+    names: EventNames,
 }
 
 impl Events {
+    pub fn new(names: EventNames) -> Self {
+        Self { names, ..Self::default() }
+    }
+
     pub fn allocate(
         &mut self,
         offset: u64,
@@ -99,16 +108,18 @@ impl Events {
         info: Option<&EventInfo>,
         (version, cpu_id): (Version, &str),
     ) {
-        let given = self.given_names.iter().find(|given| given.0 == counter.event);
-        let name = (info.map(|info| info.name.clone()))
-            .or_else(|| counter.name.filter(|name| !name.is_empty()).map(text))
-            .or_else(|| given.map(|given| given.1.clone()))
-            .or_else(|| counter.event.fixed_name(counter.flags));
-        let is_named = name.is_some();
-        let name = name.unwrap_or_else(|| match cpu_id {
-            "" => format!("{:#x}", counter.event.0),
-            _ => format!("{:#x} ({cpu_id})", counter.event.0),
-        });
+        let logged = (info.map(|info| info.name.clone()))
+            .or_else(|| counter.name.filter(|name| !name.is_empty()).map(text));
+        let meaning = logged.map_or_else(|| self.names.of(counter, cpu_id), Meaning::Name);
+        let is_named = matches!(meaning, Meaning::Name(_));
+        let number = counter.event.0;
+        let (name, candidates) = match meaning {
+            Meaning::Name(name) => (name, Vec::new()),
+            Meaning::OneOf(names) => (format!("{number:#x} ({}?)", names.join(" or ")), names),
+            Meaning::Unknown if cpu_id.is_empty() => (format!("{number:#x}"), Vec::new()),
+            Meaning::Unknown => (format!("{number:#x} ({cpu_id})"), Vec::new()),
+        };
+        let rate = info.map(|info| info.period).filter(|&period| period > 0).unwrap_or(counter.rate);
         let (pmc, cpu) = (counter.pmc, counter.pmc.cpu(version));
         let key = (pmc.class(version), counter.event, name.clone());
 
@@ -120,11 +131,13 @@ impl Events {
                 let event = self.add(Event {
                     name,
                     is_named,
+                    candidates,
+                    sampler: info.map(|info| info.sampler.clone()).filter(|name| !name.is_empty()),
                     requested: info.and_then(|info| info.requested.clone()),
                     code: Some(counter.event),
                     flags: counter.flags,
                     mode: pmc.mode(version),
-                    rate: counter.rate,
+                    rate,
                     frequency: info.map_or(0, |info| info.frequency),
                     user_only: info.is_some_and(|info| info.user_only),
                     cpus: BTreeMap::new(),
@@ -135,11 +148,7 @@ impl Events {
         });
         self.known.insert((key, pmc), event);
         self.list[event.0].cpus.extend(cpu.map(|cpu| (cpu, 0)));
-        self.counters.entry(pmc).or_default().push(Counter {
-            since: offset,
-            event,
-            rate: counter.rate,
-        });
+        self.counters.entry(pmc).or_default().push(Counter { since: offset, event, rate });
     }
 
     /// Counts samples, making up an event for a counter whose allocation is not in the log.

@@ -1,6 +1,7 @@
 //! Gives each sample the processes, mappings and counters of its own moment.
 
 mod context;
+mod event_names;
 mod events;
 mod facts;
 mod images;
@@ -18,6 +19,7 @@ mod space;
 mod stream;
 
 pub use context::Context;
+pub use event_names::has_event_tables;
 pub use events::{Event, EventId};
 pub use facts::{Facts, Marker, PageSizeSource};
 pub use images::{LoggedImage, LoggedImageId};

@@ -1,3 +1,4 @@
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use pmc_image::{ImageCache, PageSize, Search};
@@ -16,6 +17,8 @@ pub struct Options {
     pub page_size: Option<PageSize>,
     /// Names for events of which the log has only a number.
     pub event_names: Vec<(EventCode, String)>,
+    /// FreeBSD's `lib/libpmc/pmu-events`, which names the rest of those.
+    pub event_tables: Option<PathBuf>,
     /// Its stamps in a second.
     pub stamps_per_second: Option<u64>,
     /// Whether to read the hardware trace that a perf.data file may hold.

@@ -258,6 +258,10 @@ impl Walk<'_> {
         }
         let logged = match is_leaf || enters_user_code {
             true => CodeAddress::Sampled(RuntimeAddress(word)),
+            false if self.in_kernel => {
+                let lead = self.context.conventions.kernel_caller_lead;
+                CodeAddress::Return(RuntimeAddress(word.wrapping_add(lead)))
+            }
             false => CodeAddress::Return(RuntimeAddress(word)),
         };
         Address { logged, code: self.code_at(logged.instruction().0), is_kernel: self.in_kernel }

@@ -16,6 +16,8 @@ pub enum Cut {
     FramePointer,
     /// It ends in code that a program generated.
     Generated,
+    /// It ends where its thread entered the kernel, as hwpmc dropped the user stack.
+    UserStack,
     /// The log does not tell.
     Other,
 }

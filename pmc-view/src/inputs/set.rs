@@ -162,10 +162,8 @@ impl<'a> Inputs<'a> {
                 .note(&format!("showing {event}; --event chooses among the others: {others}"));
         }
         let nameless = self.all_events().find(|shown| shown.name == event && !shown.is_named);
-        if let Some(number) = nameless.and_then(|shown| shown.code).map(|code| code.0) {
-            self.messages.warn(&format!(
-                "the log does not name event {number:#x}; --event-name {number:#x}=NAME does"
-            ));
+        if let Some(cure) = nameless.and_then(advice::how_to_name) {
+            self.messages.warn(&format!("the log does not name the event {event}; {cure}"));
         }
     }
 

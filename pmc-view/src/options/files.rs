@@ -36,6 +36,9 @@ pub struct Files {
     /// Name the event that the log knows by this number; repeatable
     #[arg(long, value_name = "INDEX=NAME", value_parser = values::event_name)]
     pub event_name: Vec<(EventCode, String)>,
+    /// FreeBSD's lib/libpmc/pmu-events, which names the events of a stock log
+    #[arg(long, value_name = "DIR", value_parser = event_tables)]
+    pub event_tables: Option<PathBuf>,
     /// The ticks of the log's clock in a second
     #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u64).range(1..))]
     pub tsc_freq: Option<u64>,
@@ -68,10 +71,18 @@ impl Files {
             search,
             page_size: self.page_size,
             event_names: self.event_name.clone(),
+            event_tables: self.event_tables.clone(),
             stamps_per_second: self.tsc_freq,
             progress: messages.console.progress(),
             ..Options::default()
         }
+    }
+}
+
+fn event_tables(folder: &str) -> Result<PathBuf, &'static str> {
+    match pmc_profile::has_event_tables(folder.as_ref()) {
+        true => Ok(folder.into()),
+        false => Err("it lacks arch/*/mapfile.csv; give lib/libpmc/pmu-events of FreeBSD's source"),
     }
 }
 

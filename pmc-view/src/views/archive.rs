@@ -59,6 +59,7 @@ impl View for Archive {
         let file = logs[0].log().through(logs[logs.len() - 1].log());
         let mut writer = ArchiveWriter::new(&mut *out, file.reader(), file.size())?;
         let images = self.add_images(&logs, &profiles, &mut writer, messages)?;
+        add_event_names(&logs, &mut writer);
         let mut packed = format!("packed the log with {images} image or debug file(s)");
         if self.sources {
             let mut paths = BTreeMap::new();
@@ -107,6 +108,24 @@ impl Archive {
         let lead = "not found, so with names from the log but no lines or code";
         warn_of_missing(&names_only, lead, messages);
         Ok(count)
+    }
+}
+
+/// Only this machine may be able to name the events of a stock log.
+fn add_event_names(logs: &[&Recording], writer: &mut Writer<'_, '_>) {
+    let mut names = BTreeMap::<_, BTreeSet<_>>::new();
+    for log in logs.iter().filter(|log| log.facts().capture.is_none()) {
+        for event in log.events() {
+            // The second counter of an event is NAME#2.
+            let name = event.name.split('#').next().filter(|_| event.is_named);
+            names.entry(event.code).or_default().insert(name);
+        }
+    }
+    // In joined logs of different machines, a number may stand for several events.
+    for (code, names) in names {
+        if let (Some(code), [Some(name)]) = (code, &Vec::from_iter(names)[..]) {
+            writer.add_event(code.0, name);
+        }
     }
 }
 

@@ -44,7 +44,7 @@ impl View for Info {
         self.common.choice.require_one_event()?;
         let mut inputs = Inputs::of_all_events(&self.common, out.messages)?;
         inputs.take_only(inputs.event().to_owned());
-        let filtered = Query { detail: Detail::NoStacks, ..inputs.query() };
+        let filtered = Query { detail: Detail::NoStacks, no_lost: true, ..inputs.query() };
         inputs.check(&filtered)?;
         let (mut texts, mut is_empty) = (Vec::new(), true);
         inputs.for_each(|source| {

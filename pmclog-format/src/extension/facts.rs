@@ -81,6 +81,10 @@ facts! {
         frequency: u64,
         /// Whether time in the kernel was left out.
         user_only: bool,
+        /// The events for each sample; 0 to leave that to the PMCALLOCATE.
+        period: u64,
+        /// What took the samples, such as `DTrace`, if that is not the system's usual interface.
+        sampler: String,
     }
 
     /// One build of a file, or other code that was mapped. It precedes what refers to it.
@@ -300,6 +304,8 @@ pub enum LossCause {
     LabelReads = 8,
     /// Copies of a thread's labels found the buffer full.
     LabelRecords = 9,
+    /// Samples, or records of mappings and forks, found DTrace's buffer full.
+    DtraceBufferFull = 10,
     /// Records were dropped for a reason that this version does not know.
     Other = 255,
 }
@@ -315,6 +321,7 @@ as_number!(LossCause, |cause| cause as u64, |number| match number {
     7 => LossCause::LabelChanges,
     8 => LossCause::LabelReads,
     9 => LossCause::LabelRecords,
+    10 => LossCause::DtraceBufferFull,
     _ => LossCause::Other,
 });
 

@@ -41,7 +41,7 @@ pub fn complete_short_form(options: &mut Options, flags: &mut String) -> Result<
 
 /// Fills in what depends on the system, or on the name of an output.
 pub fn complete(options: &mut Options, has_format: bool) -> Result<()> {
-    // On FreeBSD the kernel drops the samples whose user stack comes late.
+    // On FreeBSD it depends on the event whether user callers would change the shares.
     if cfg!(target_os = "linux") || options.no_user_callers {
         for request in &mut options.requests {
             request.toggles.user_call_chains = !options.no_user_callers;

@@ -19,6 +19,8 @@ pub struct Spec {
     pub edge: bool,
     pub invert: bool,
     pub counter_mask: u8,
+    /// Qualifiers that only libpmc may know, such as those of IBS.
+    pub others: Vec<String>,
 }
 
 impl Spec {
@@ -45,15 +47,22 @@ impl Spec {
                     spec.raw = Some(raw_code(event))
                 }
                 ("umask", Some(mask @ ..=255), Some(code)) => spec.raw = Some(code | mask << 8),
-                _ => {
-                    return Err(Status::Usage.because(format!(
-                        "\"{word}\" in \"{text}\" is no qualifier; there are usr, os, edge, inv and \
-                         cmask=N, and umask=N after event=N"
-                    )));
-                }
+                _ => spec.others.push(word.into()),
             }
         }
+        if !cfg!(target_os = "freebsd") || spec.raw.is_some() || spec.common().is_some() {
+            spec.refuse_others()?;
+        }
         Ok(spec)
+    }
+
+    pub fn refuse_others(&self) -> Result<()> {
+        let Some(word) = self.others.first() else { return Ok(()) };
+        Err(Status::Usage.because(format!(
+            "\"{word}\" is no qualifier of \"{}\"; there are usr, os, edge, inv and cmask=N, and \
+             umask=N after event=N",
+            self.name
+        )))
     }
 
     pub fn common(&self) -> Option<&'static Common> {

@@ -5,14 +5,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use foldhash::HashMap;
 use kmod_shim::freebsd::{Region, System};
 use pmc_image::{ElfFile, FileOffset, PageSize, Placement, RuntimeAddress};
 use pmclog_format::extension::ImageKind;
 use pmclog_format::{Body, Exec, ExecAddresses, KERNEL_PID, MapIn, Record};
 
 use super::number;
-use crate::log::{Extent, Files, Journal, Opened, Proof, Spaces};
+use super::roots::Roots;
+use crate::log::{Extent, Files, Journal, Opened, Proof, Space, Spaces};
 
 const KERNEL_FOLDERS: [&[u8]; 2] = [b"/boot/modules/", b"/boot/kernel/"];
 /// A record reaches the journal within so many flushes.
@@ -25,8 +25,7 @@ pub struct Code {
     spaces: Spaces,
     /// For each recent flush the processes that were gone, whose last records may still be coming.
     departed: Vec<Vec<i32>>,
-    /// The root of each process that is known to be in a jail, whose paths hwpmc gives from there.
-    roots: HashMap<i32, Vec<u8>>,
+    pub roots: Roots,
 }
 
 /// The journal, and the moment and process that a record is about.
@@ -82,7 +81,7 @@ impl Code {
         if self.departed.len() > FLUSHES_IN_FLIGHT {
             for pid in self.departed.remove(0).into_iter().filter(is_gone) {
                 self.spaces.forget(pid);
-                self.roots.remove(&pid);
+                self.roots.forget(pid);
             }
         }
         self.files.release_unused(journal);
@@ -90,6 +89,12 @@ impl Code {
 
     pub fn page_size(&self) -> PageSize {
         self.page
+    }
+
+    /// Those of the kernel, and of this process.
+    pub fn images_that_the_recorder_runs(&self) -> Vec<u32> {
+        let pids = [KERNEL_PID, std::process::id().cast_signed()];
+        pids.iter().filter_map(|&pid| self.spaces.of(pid)).flat_map(Space::images).collect()
     }
 
     /// Logs `record`, and after it the mappings that it stands for.
@@ -111,14 +116,11 @@ impl Code {
             }
             Body::Fork(fork) => {
                 spaces.fork(fork.parent, fork.child);
-                match self.roots.get(&fork.parent).cloned() {
-                    Some(root) => drop(self.roots.insert(fork.child, root)),
-                    None => drop(self.roots.remove(&fork.child)),
-                }
+                self.roots.fork(fork.parent, fork.child);
             }
             Body::SystemExit(pid) => {
                 spaces.forget(*pid);
-                self.roots.remove(pid);
+                self.roots.forget(*pid);
             }
             _ => {}
         }
@@ -133,12 +135,13 @@ impl Code {
         subject: &mut Subject<'_>,
     ) -> Rc<Opened> {
         let root = region.and_then(|region| region.path.strip_suffix(path));
+        // The paths of what was mapped before the recording are the recorder's, whatever the root.
         if let Some(root) = root.filter(|root| !root.is_empty()) {
-            self.roots.insert(subject.pid, root.to_vec());
+            self.roots.set(subject.pid, root);
         }
-        let root = root.or(self.roots.get(&subject.pid).map(Vec::as_slice)).unwrap_or_default();
-        let path = [root, path].concat();
-        let proof = region.map_or(Proof::None, |region| Proof::Inode(0, region.inode));
+        let path = [root.unwrap_or(self.roots.of(subject.pid)), path].concat();
+        let inode = region.map(|region| region.inode).filter(|&inode| inode != 0);
+        let proof = inode.map_or(Proof::None, |inode| Proof::Inode(0, inode));
         let routes = || {
             Vec::from_iter(path.starts_with(b"/").then(|| PathBuf::from(OsStr::from_bytes(&path))))
         };
@@ -174,6 +177,7 @@ impl Code {
         let regions = subject.regions;
         let region_of = |path: &[u8]| regions.iter().find(|region| region.path.ends_with(path));
         let region = region_of(exec.path);
+        self.roots.exec(subject.time, exec.pid, exec.path, region.map(|region| &region.path[..]));
         let program = self.open(exec.path, region, &mut subject);
         let Some(file) = program.file.as_ref() else {
             return region

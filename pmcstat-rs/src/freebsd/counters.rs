@@ -1,93 +1,55 @@
-//! The counters of a run: allocated, attached, started, and stopped so that no tail is lost.
+//! hwpmc's counters of a run: allocated, attached, started and read.
 
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kmod_shim::freebsd::System;
-use kmod_shim::hwpmc::{Allocation, Errno, Hwpmc, Pmc};
-use pmclog_format::extension::{EventInfo, LossCause};
-use pmclog_format::{Format, Mode, PmcId, Version};
+use kmod_shim::hwpmc::{Allocation, Class, Errno, Hwpmc, Pmc, Sharing};
+use pmclog_format::extension::EventInfo;
+use pmclog_format::{Mode, PmcFlags, PmcId};
 
-use super::events::{Catalogue, Plan};
-use super::pipe::LogPipe;
-use super::transcript::Transcript;
-use super::{errors, number};
-use crate::backend::{Count, Counters, Targets, chosen_cpus, native_format};
-use crate::cli::{Options, Request};
+use super::events::Recipe;
+use super::plan::Plan;
+use super::{errors, number, sharing};
+use crate::backend::{Count, Targets, chosen_cpus};
+use crate::cli::Request;
 use crate::failure::{Result, Status, Warnings};
-use crate::log::Journal;
 
-/// A flush visits every CPU. But until it, files may be deleted and processes may exit unseen.
-const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
-/// The close record is dropped if no buffer is free, so silence for this long is the end too.
-const PATIENCE: Duration = Duration::from_millis(500);
 const ATTACH_ATTEMPTS: usize = 20;
 
-struct Counter {
-    pmc: Pmc,
-    mode: Mode,
-    count: Count,
+pub struct Counter {
+    pub pmc: Pmc,
+    /// The one that fetches the user callers of its samples.
+    pub second: Option<Pmc>,
+    pub class: Class,
+    pub mode: Mode,
+    pub info: EventInfo,
+    pub count: Count,
+    /// The bits of its values.
+    width: u32,
     last_value: u64,
+}
+
+impl Counter {
+    fn pmcs(&self) -> impl Iterator<Item = Pmc> {
+        [self.pmc].into_iter().chain(self.second)
+    }
 }
 
 pub struct HwpmcCounters {
     system: Rc<dyn System>,
-    hwpmc: Hwpmc,
-    format: Format,
-    counters: Vec<Counter>,
-    log: Option<(LogPipe, Transcript)>,
-    losses: [u64; 3],
-    next_flush: Instant,
+    pub hwpmc: Hwpmc,
+    pub all: Vec<Counter>,
     has_stopped: bool,
 }
 
 impl HwpmcCounters {
-    pub fn open(
-        system: Rc<dyn System>,
-        options: &Options,
-        targets: &Targets,
-        warnings: &mut Warnings,
-    ) -> Result<Self> {
-        let hwpmc = system.hwpmc().map_err(errors::connecting)?;
-        let format = native_format(Version(hwpmc.version()))?;
-        let cpus: Vec<_> = (0..hwpmc.cpu_limit())
-            .filter(|&cpu| hwpmc.rows(cpu).err() != Some(Errno::ENXIO))
-            .collect();
-        let catalogue = Catalogue::new(&*system, &hwpmc)?;
-        let plan = |request| catalogue.plan(request, options.frequency, warnings);
-        let plans: Vec<_> = options.requests.iter().map(plan).collect();
-        // Allocations and attachments are logged only if the log is there first.
-        let pipe = options.logs().then(|| LogPipe::open(&hwpmc, format)).transpose()?;
-        let names_threads =
-            options.requests.iter().all(|request| request.mode != Mode::SystemSampling);
-        let log = pipe.map(|pipe| {
-            (pipe, Transcript::new(system.clone(), format, cpus.clone(), names_threads))
-        });
-        let (counters, next_flush) = (Vec::new(), Instant::now());
-        let mut own = Self {
-            system,
-            hwpmc,
-            format,
-            counters,
-            log,
-            losses: [0; 3],
-            next_flush,
-            has_stopped: false,
-        };
-        for (index, (request, plan)) in options.requests.iter().zip(plans).enumerate() {
-            match plan.and_then(|plan| own.allocate((index, request), &plan, &cpus, warnings)) {
-                Err(_) if request.is_optional => {}
-                outcome => outcome?,
-            }
-        }
-        for counter in own.counters.iter().filter(|counter| !counter.mode.is_system()) {
-            own.attach(counter.pmc, &options.requests[counter.count.request], targets)?;
-        }
-        own.losses = own.read_losses()?;
-        Ok(own)
+    pub fn new(system: Rc<dyn System>, hwpmc: Hwpmc) -> Self {
+        Self { system, hwpmc, all: Vec::new(), has_stopped: false }
     }
 
-    fn allocate(
+    /// Allocates the counters of the request at `index`, but not their seconds.
+    pub fn allocate(
         &mut self,
         (index, request): (usize, &Request),
         plan: &Plan,
@@ -95,65 +57,125 @@ impl HwpmcCounters {
         warnings: &mut Warnings,
     ) -> Result<()> {
         let mode = request.mode;
-        let cpus = match mode.is_system() {
-            true => chosen_cpus(request, online, warnings)?.into_iter().map(Some).collect(),
-            false => vec![None],
+        let cpus = if mode.is_system() { chosen_cpus(request, online, warnings)? } else { vec![] };
+        let mut flags = plan.flags;
+        if plan.second_period.is_some() {
+            flags.0 &= !PmcFlags::USER_CALL_CHAIN.0;
+        }
+        let first = Allocation {
+            mode: mode as u32,
+            flags: flags.0,
+            cpu: cpus.first().copied(),
+            period: plan.period,
         };
-        let is_user_only = request.spec.user && !request.spec.kernel;
-        let mut encodings = &plan.encodings[..];
-        for (position, cpu) in cpus.into_iter().enumerate() {
-            let pmc = loop {
-                let (encoding, flags) = (encodings[0], request.flags().0);
-                match self.hwpmc.allocate(&Allocation {
-                    encoding,
-                    mode: mode as u32,
-                    flags,
-                    cpu,
-                    period: plan.period,
-                }) {
-                    Ok(pmc) => break pmc,
-                    // All CPUs must have the same kind, or they would be logged as different events.
-                    Err(Errno::EINVAL) if encodings.len() > 1 && position == 0 => {
-                        encodings = &encodings[1..]
-                    }
-                    Err(errno) => {
-                        return Err(errors::allocating(
-                            errno,
-                            request,
-                            encoding.class(),
-                            &*self.system,
-                            &self.hwpmc,
-                        ));
-                    }
-                }
-            };
+        let mut recipe = plan.recipe.clone();
+        let mut take = |own: &Self, wanted: &Allocation| {
+            own.take(&mut recipe, wanted).map_err(|(errno, class)| {
+                errors::allocating(errno, request, class, &*own.system, &own.hwpmc)
+            })
+        };
+        let (pmc, class) = take(self, &first)?;
+        self.add((pmc, class), first.cpu, (index, request), plan);
 
-            if let Some((_, transcript)) = &mut self.log {
-                let mut info = EventInfo::default();
-                (info.pmc, info.user_only) = (PmcId(pmc.0), is_user_only);
-                (info.name, info.requested) = (plan.name.clone(), plan.requested.clone());
-                transcript.name_event(info);
-            }
-            let bits = self.hwpmc.width(encodings[0].class()).unwrap_or(64).clamp(1, 64);
-            let count = Count {
-                request: index,
-                name: plan.name.clone(),
-                cpu,
-                bits,
-                total: 0,
-                coverage: 1.0,
-                is_user_only,
-                unit: Default::default(),
-            };
-            self.counters.push(Counter { pmc, mode, count, last_value: 0 });
+        let sharing = match &plan.recipe {
+            Recipe::Encoded(ways) if ways[0].sharing() != Sharing::None => ways[0].sharing(),
+            _ => self.hwpmc.sharing(pmc, class),
+        };
+        if sharing == Sharing::Machine && number(&*self.system, "vm.ndomains") > Some(1) {
+            warnings.add(format!("{} counts in one package only; -c chooses which", plan.name));
+        }
+        for cpu in sharing::one_for_each_counter(&*self.system, sharing, &cpus).into_iter().skip(1) {
+            let taken = take(self, &Allocation { cpu: Some(cpu), ..first })?;
+            self.add(taken, Some(cpu), (index, request), plan);
         }
         Ok(())
     }
 
-    fn attach(&self, pmc: Pmc, request: &Request, targets: &Targets) -> Result<()> {
-        if request.toggles.descendants && request.mode.is_sampling() {
-            self.refuse_ancestors(&targets.attached)?;
+    /// Narrows `recipe` to the way that worked. All CPUs must have the same kind of counter, or
+    /// they would be logged as different events.
+    fn take(&self, recipe: &mut Recipe, wanted: &Allocation) -> Result<(Pmc, Class), (Errno, Class)> {
+        let (outcome, class) = match recipe {
+            Recipe::Named(class, spec) => (self.system.allocate_by_name(spec, wanted), *class),
+            Recipe::Encoded(ways) => loop {
+                match self.hwpmc.allocate(&ways[0], wanted) {
+                    Err(Errno::EINVAL) if ways.len() > 1 => drop(ways.remove(0)),
+                    outcome => {
+                        ways.truncate(1);
+                        break (outcome, ways[0].class());
+                    }
+                }
+            },
+        };
+        let with_period = |pmc| match wanted.period {
+            0 => Ok(pmc),
+            period => self.hwpmc.set_period(pmc, period).map(|()| pmc),
+        };
+        outcome.and_then(with_period).map(|pmc| (pmc, class)).map_err(|errno| (errno, class))
+    }
+
+    fn add(
+        &mut self,
+        (pmc, class): (Pmc, Class),
+        cpu: Option<u32>,
+        (index, request): (usize, &Request),
+        plan: &Plan,
+    ) {
+        let is_user_only = request.spec.user && !request.spec.kernel;
+        let mut info = EventInfo::default();
+        info.pmc = PmcId(pmc.0);
+        info.name = plan.name.clone();
+        info.requested = plan.requested.clone();
+        info.period = plan.period;
+        info.user_only = is_user_only;
+        let bits = self.hwpmc.width(class).unwrap_or(64).clamp(1, 64);
+        let count = Count {
+            request: index,
+            name: plan.name.clone(),
+            cpu,
+            bits,
+            total: 0,
+            coverage: 1.0,
+            is_user_only,
+            unit: Default::default(),
+        };
+        // Since major 10, the driver counts the overflows of Arm's narrow counters.
+        let width = if class == Class::ARM && self.hwpmc.version() >> 24 >= 10 { 64 } else { bits };
+        let mode = request.mode;
+        self.all.push(Counter { pmc, second: None, class, mode, info, count, width, last_value: 0 });
+    }
+
+    /// Gives a second to all counters of the request at `index`, or to none. False for none.
+    pub fn allocate_seconds(&mut self, index: usize, plan: &Plan, period: u64) -> bool {
+        let (flags, mut recipe) = (plan.flags | PmcFlags::USER_CALL_CHAIN, plan.recipe.clone());
+        let is_own = |counter: &Counter| counter.count.request == index;
+        let mut seconds = Vec::new();
+        for counter in self.all.iter().filter(|counter| is_own(counter)) {
+            let (mode, cpu) = (counter.mode as u32, counter.count.cpu);
+            match self.take(&mut recipe, &Allocation { mode, flags: flags.0, cpu, period }) {
+                Ok((pmc, _)) => seconds.push(pmc),
+                Err(_) => {
+                    seconds.into_iter().for_each(|pmc| _ = self.hwpmc.release(pmc));
+                    return false;
+                }
+            }
         }
+        for (counter, pmc) in self.all.iter_mut().filter(|counter| is_own(counter)).zip(seconds) {
+            counter.second = Some(pmc);
+        }
+        true
+    }
+
+    pub fn attach(&self, requests: &[Request], targets: &Targets) -> Result<()> {
+        for counter in self.all.iter().filter(|counter| !counter.mode.is_system()) {
+            if requests[counter.count.request].toggles.descendants && counter.mode.is_sampling() {
+                self.refuse_ancestors(&targets.attached)?;
+            }
+            counter.pmcs().try_for_each(|pmc| self.attach_one(pmc, targets))?;
+        }
+        Ok(())
+    }
+
+    fn attach_one(&self, pmc: Pmc, targets: &Targets) -> Result<()> {
         let mut has_target = false;
         for pid in targets.command.into_iter().chain(targets.attached.iter().copied()) {
             let mut outcome = self.hwpmc.attach(pmc, pid);
@@ -192,119 +214,54 @@ impl HwpmcCounters {
         })
     }
 
-    fn read_losses(&self) -> Result<[u64; 3]> {
-        let losses = self.hwpmc.losses().map_err(errors::doing("read the driver's statistics"))?;
-        let late = number(&*self.system, "kern.hwpmc.stats.overwrites").unwrap_or(0);
-        Ok([losses.ring_full.into(), losses.buffers_full.into(), late])
-    }
-
-    fn log_losses(&mut self, journal: &mut Journal) -> Result<()> {
-        let Some((_, transcript)) = self.log.as_ref().filter(|log| log.1.has_started()) else {
-            return Ok(());
-        };
-        let (causes, now) = (
-            [LossCause::RingFull, LossCause::BufferFull, LossCause::UserStackLate],
-            self.read_losses()?,
-        );
-        for ((cause, before), now) in causes.into_iter().zip(self.losses).zip(now) {
-            journal.loss(transcript.time(), cause, (now.wrapping_sub(before) as u32).into(), None);
+    /// Starts those whose mode is chosen.
+    pub fn start(&mut self, is_chosen: impl Fn(Mode) -> bool) -> Result<()> {
+        for counter in self.all.iter_mut().filter(|counter| is_chosen(counter.mode)) {
+            for pmc in counter.pmcs() {
+                self.hwpmc.start(pmc).map_err(|errno| match errno {
+                    Errno::ESRCH => Status::Data.because("the target processes have exited"),
+                    _ => errors::doing("start a counter")(errno),
+                })?;
+            }
+            // Starting sets every other counter to 0.
+            if counter.class == Class::TSC {
+                counter.last_value = read(&self.hwpmc, counter.pmc)?;
+            }
         }
-        self.losses = now;
         Ok(())
     }
 
-    fn read_counts(&mut self) -> Result<()> {
-        for counter in self
-            .counters
-            .iter_mut()
-            .filter(|counter| !counter.mode.is_sampling() && !self.has_stopped)
-        {
-            let value = self.hwpmc.read(counter.pmc).map_err(errors::doing("read a counter"))?;
+    /// Whether one must be read often, lest it wrap twice.
+    pub fn has_narrow_counter(&self) -> bool {
+        self.all.iter().any(|counter| counter.mode == Mode::SystemCounting && counter.width < 48)
+    }
+
+    pub fn read_counts(&mut self) -> Result<()> {
+        let counting = self.all.iter_mut().filter(|counter| !counter.mode.is_sampling());
+        for counter in counting.filter(|_| !self.has_stopped) {
+            let value = read(&self.hwpmc, counter.pmc)?;
             let gained = value.wrapping_sub(std::mem::replace(&mut counter.last_value, value));
             let count = &mut counter.count;
             count.total = match counter.mode.is_system() {
-                true => count.total + (gained & u64::MAX >> (64 - count.bits)),
+                true => count.total + (gained & u64::MAX >> (64 - counter.width)),
                 false => count.total.max(value),
             };
         }
         Ok(())
     }
 
-    fn flush(&mut self, journal: &mut Journal) -> Result<()> {
-        let Some((pipe, transcript)) = &mut self.log else { return Ok(()) };
-        self.hwpmc.flush_log().map_err(errors::doing("flush the log"))?;
-        transcript.receive(pipe, Duration::ZERO, journal).map(drop)
+    /// Takes the last counts, and gives the counters back.
+    pub fn stop(&mut self) -> Result<()> {
+        let pmcs: Vec<_> = self.all.iter().flat_map(Counter::pmcs).collect();
+        // A counter whose last target has exited has stopped by itself.
+        pmcs.iter().for_each(|&pmc| _ = self.hwpmc.stop(pmc));
+        let outcome = self.read_counts();
+        self.has_stopped = true;
+        pmcs.iter().for_each(|&pmc| _ = self.hwpmc.release(pmc));
+        outcome
     }
 }
 
-impl Counters for HwpmcCounters {
-    fn format(&self) -> Format {
-        self.format
-    }
-
-    fn start(&mut self, _: &mut Journal) -> Result<()> {
-        // The time stamp counter has been running since the boot.
-        self.read_counts()?;
-        self.counters.iter_mut().for_each(|counter| counter.count.total = 0);
-        for counter in &self.counters {
-            self.hwpmc.start(counter.pmc).map_err(|errno| match errno {
-                Errno::ESRCH => Status::Data.because("the target processes have exited"),
-                _ => errors::doing("start a counter")(errno),
-            })?;
-        }
-        Ok(())
-    }
-
-    fn collect(&mut self, timeout: Duration, journal: &mut Journal) -> Result<()> {
-        if Instant::now() >= self.next_flush {
-            self.next_flush = Instant::now() + FLUSH_INTERVAL;
-            // A narrow counter must be read before it has wrapped twice.
-            if self.counters.iter().any(|counter| counter.count.bits < 48) {
-                self.read_counts()?;
-            }
-            // Without a free buffer there is no mark, and the next one serves.
-            match self.log.as_ref().map(|_| self.hwpmc.write_log(0)) {
-                Some(Err(errno)) if errno != Errno::ENOMEM => {
-                    return Err(errors::doing("mark the log")(errno));
-                }
-                _ => self.flush(journal).and_then(|()| self.log_losses(journal))?,
-            }
-        }
-        match &mut self.log {
-            Some((pipe, transcript)) => drop(transcript.receive(pipe, timeout, journal)?),
-            None => kmod_shim::os::sleep_until_signal(timeout),
-        }
-        Ok(())
-    }
-
-    fn counts(&mut self) -> Result<Vec<Count>> {
-        self.read_counts()?;
-        let counting = self.counters.iter().filter(|counter| !counter.mode.is_sampling());
-        Ok(counting.map(|counter| counter.count.clone()).collect())
-    }
-
-    fn is_running(&self, pid: i32) -> bool {
-        !self.system.threads(pid).is_empty()
-    }
-
-    fn stop(&mut self, journal: &mut Journal) -> Result<()> {
-        // Only a flush empties the rings, and only while their counters run.
-        let flushed = self.flush(journal);
-        // A counter whose last target has exited has stopped by itself.
-        self.counters.iter().for_each(|counter| _ = self.hwpmc.stop(counter.pmc));
-        let read = self.read_counts();
-        self.has_stopped = true;
-        self.counters.iter().for_each(|counter| _ = self.hwpmc.release(counter.pmc));
-        // Closing refuses all later records, so every buffer is queued before it.
-        let flushed = flushed.and(self.flush(journal));
-        let Some((pipe, transcript)) = &mut self.log else { return read };
-        let mut received = Ok(self.hwpmc.close_log().is_ok());
-        while matches!(received, Ok(true)) && !transcript.is_closed() {
-            received = transcript.receive(pipe, PATIENCE, journal);
-        }
-        pipe.close(&self.hwpmc);
-        while received.is_ok() && matches!(transcript.receive(pipe, PATIENCE, journal), Ok(true)) {}
-        transcript.finish(journal);
-        flushed.and(read).and(received).and(self.log_losses(journal))
-    }
+fn read(hwpmc: &Hwpmc, pmc: Pmc) -> Result<u64> {
+    hwpmc.read(pmc).map_err(errors::doing("read a counter"))
 }

@@ -1,6 +1,6 @@
 //! Turns the driver's error numbers into causes and cures.
 
-use kmod_shim::freebsd::System;
+use kmod_shim::freebsd::{Refusal, System};
 use kmod_shim::hwpmc::{Class, Errno, Hwpmc};
 
 use crate::cli::Request;
@@ -14,6 +14,21 @@ pub fn connecting(errno: Errno) -> Failure {
         }
         _ => format!("cannot reach hwpmc: {errno}; as root, run `kldunload hwpmc; kldload hwpmc`"),
     })
+}
+
+/// `refusal` is DTrace's, if that could have stood in.
+pub fn unloaded(refusal: Option<&Refusal>) -> Failure {
+    let mut failure = connecting(Errno::ENOENT);
+    match refusal {
+        Some(Refusal::NotPermitted) => failure.message += ", or record as root, by DTrace's timer",
+        Some(refusal) => failure.message += &format!("; DTrace did not start either: {refusal}"),
+        None => {}
+    }
+    failure
+}
+
+pub fn tracing(refusal: Refusal) -> Failure {
+    Status::System.because(format!("DTrace has failed: {refusal}; `kldload hwpmc` gives other events"))
 }
 
 /// For the operations that fail only when something is badly wrong.

@@ -2,11 +2,11 @@
 
 use std::io::{self, PipeWriter, Read};
 use std::os::fd::AsFd;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::Duration;
 
 use kmod_shim::hwpmc::Hwpmc;
-use pmclog_format::{ErrorKind, Format, RawRecord};
+use pmclog_format::{ErrorKind, Format};
 
 use super::errors;
 use crate::failure::{Doing, Result, Status};
@@ -14,6 +14,7 @@ use crate::failure::{Doing, Result, Status};
 const READ_SIZE: usize = 256 << 10;
 /// Beyond so many reads the kernel has to wait, and counts what it then drops.
 const QUEUE_LENGTH: usize = 4096;
+const READS_AT_ONCE: usize = 256;
 
 pub struct LogPipe {
     format: Format,
@@ -41,37 +42,26 @@ impl LogPipe {
         Ok(Self { format, writer: Some(writer), reads, rest: Vec::new() })
     }
 
-    /// Waits for bytes for at most `timeout`, and visits the whole records of all that are there.
-    /// False if none came.
-    pub fn take(
-        &mut self,
-        timeout: Duration,
-        mut visit: impl FnMut(&RawRecord<'_>),
-    ) -> Result<bool> {
-        let first = match self.reads.recv_timeout(timeout) {
-            Ok(bytes) => bytes,
-            Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => return Ok(false),
-        };
-        for bytes in [first].into_iter().chain(self.reads.try_iter().take(QUEUE_LENGTH)) {
-            self.rest.extend(bytes);
-            let mut taken = 0;
-            loop {
-                match self.format.frame(&self.rest[taken..], 0) {
-                    Ok(raw) => {
-                        taken += raw.bytes().len();
-                        visit(&raw);
-                    }
-                    Err(error) if matches!(error.kind, ErrorKind::Truncated) => break,
-                    Err(error) => {
-                        return Err(
-                            Status::System.because(format!("hwpmc's log is damaged: {error}"))
-                        );
-                    }
+    /// Waits for bytes for at most `timeout`, and takes the whole records of all that are there.
+    /// `None` if none came.
+    pub fn take(&mut self, timeout: Duration) -> Result<Option<Vec<u8>>> {
+        let Ok(first) = self.reads.recv_timeout(timeout) else { return Ok(None) };
+        let mut bytes = std::mem::take(&mut self.rest);
+        for read in [first].into_iter().chain(self.reads.try_iter().take(READS_AT_ONCE)) {
+            bytes.extend(read);
+        }
+        let mut whole = 0;
+        loop {
+            match self.format.frame(&bytes[whole..], 0) {
+                Ok(raw) => whole += raw.bytes().len(),
+                Err(error) if matches!(error.kind, ErrorKind::Truncated) => break,
+                Err(error) => {
+                    return Err(Status::System.because(format!("hwpmc's log is damaged: {error}")));
                 }
             }
-            self.rest.drain(..taken);
         }
-        Ok(true)
+        self.rest = bytes.split_off(whole);
+        Ok(Some(bytes))
     }
 
     /// After this the pipe ends, as soon as all that is in it has been taken.

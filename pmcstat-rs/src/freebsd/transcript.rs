@@ -1,81 +1,61 @@
-//! Copies hwpmc's records to the journal in time order, and adds what they lack.
-//!
-//! Each CPU has its own buffer, so records arrive out of order. The recorder therefore writes a
-//! mark before each flush. Buffers are written in the order in which they were queued, so when a
-//! mark arrives, all that is older than the mark before it has arrived too.
+//! Copies records to the journal in time order, and adds what they lack.
 
-use std::collections::VecDeque;
-use std::ops::Range;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::SystemTime;
 
-use foldhash::HashMap;
-use kmod_shim::freebsd::{Region, System, Task};
-use pmclog_format::extension::{Capture, EventInfo, Extension};
-use pmclog_format::{Body, Format, KERNEL_PID, Kind, PmcId, RawRecord, Record, ThreadCreate};
+use foldhash::{HashMap, HashSet};
+use kmod_shim::freebsd::{System, Task};
+use pmclog_format::extension::{Capture, EventInfo, SampleWord};
+use pmclog_format::{
+    Body, CallChain, CpuType, Exec, Fork, Format, Initialize, KERNEL_PID, Kind, PmcFlags, PmcId,
+    RawRecord, Record, Records, ThreadCreate,
+};
 
 use super::code::Code;
-use super::number;
-use super::pipe::LogPipe;
-use crate::failure::Result;
+use super::order::{Entry, Order, Sighting};
+use super::user_callers::{Callers, UserCallers};
+use super::{number, stamps_per_second};
 use crate::log::Journal;
-
-/// A record whose stamp is far ahead, from a CPU whose clock is off, waits for so many marks.
-const MAX_MARKS: usize = 4;
-
-/// What the system said of a process when its record arrived, as it may be gone a moment later.
-#[derive(Clone)]
-enum Sighting {
-    Nothing,
-    Mappings(Rc<[Region]>),
-    Threads(Rc<[Task]>),
-}
-
-struct Waiting {
-    time: u64,
-    /// Where it lies among all the bytes that have arrived.
-    place: Range<usize>,
-    sighting: Sighting,
-}
 
 pub struct Transcript {
     system: Rc<dyn System>,
     format: Format,
     cpus: Vec<u32>,
     events: HashMap<PmcId, EventInfo>,
-    code: Code,
-    /// The names that have been logged, by process and thread; `None` if the kernel logs them.
+    pub code: Code,
+    order: Order,
+    pub user_callers: UserCallers,
+    /// The names that have been logged, by process and thread; `None` if records bring them.
     thread_names: Option<HashMap<i32, HashMap<u32, Vec<u8>>>>,
-    waiting: Vec<Waiting>,
-    bytes: Vec<u8>,
-    dropped_bytes: usize,
-    /// The stamp of each recent mark, and the bytes that had arrived before it.
-    marks: VecDeque<(u64, usize)>,
+    /// Samples before this stamp are of the recorder's preparations.
+    pub beginning: u64,
+    /// The stamp up to which all records have arrived.
+    pub horizon: u64,
     /// The stamp of the last record in the journal.
-    time: Option<u64>,
-    is_closed: bool,
+    pub time: u64,
+    pub is_closed: bool,
+    /// The counters that have had a sample.
+    pub sampled: HashSet<PmcId>,
 }
 
 impl Transcript {
-    pub fn new(
-        system: Rc<dyn System>,
-        format: Format,
-        cpus: Vec<u32>,
-        names_threads: bool,
-    ) -> Self {
+    /// `tells_lives` says whether records bring the names of threads and the exits of processes.
+    pub fn new(system: Rc<dyn System>, format: Format, cpus: Vec<u32>, tells_lives: bool) -> Self {
+        let ticks = number(&*system, "kern.hz").unwrap_or(1000);
         Self {
             code: Code::new(system.clone()),
+            user_callers: UserCallers::new(format, stamps_per_second(&*system), ticks),
             system,
             format,
             cpus,
             events: HashMap::default(),
-            thread_names: names_threads.then(HashMap::default),
-            waiting: Vec::new(),
-            bytes: Vec::new(),
-            dropped_bytes: 0,
-            marks: VecDeque::new(),
-            time: None,
+            order: Order::default(),
+            thread_names: (!tells_lives).then(HashMap::default),
+            beginning: u64::MAX,
+            horizon: 0,
+            time: 0,
             is_closed: false,
+            sampled: HashSet::default(),
         }
     }
 
@@ -83,129 +63,140 @@ impl Transcript {
         self.events.insert(info.pmc, info);
     }
 
-    pub fn has_started(&self) -> bool {
-        self.time.is_some()
+    /// Takes whole records of hwpmc's.
+    pub fn receive(&mut self, bytes: Vec<u8>, journal: &mut Journal) {
+        let (bytes, mut sightings) = (Rc::new(bytes), HashMap::default());
+        for raw in Records::new(self.format, &bytes, 0).flatten() {
+            let subject = match raw.kind() {
+                Kind::CallChain => raw
+                    .call_chain()
+                    .filter(|_| self.thread_names.is_some())
+                    .map(|chain| (chain.pid, false)),
+                _ => match raw.decode().map(|record| record.body) {
+                    Ok(Body::MapIn(map)) => Some((map.pid, true)),
+                    Ok(Body::Exec(exec)) => Some((exec.pid, true)),
+                    Ok(body) if self.take_at_once(raw.time(), &body, journal) => continue,
+                    _ => None,
+                },
+            };
+            let look = |&(pid, wants_mappings): &(i32, bool)| match pid {
+                KERNEL_PID => Sighting::Mappings(self.system.kernel_files().into()),
+                _ if wants_mappings => Sighting::Mappings(self.system.mappings(pid).into()),
+                _ => Sighting::Threads(self.system.threads(pid).into()),
+            };
+            let sighting = subject.map(|key| sightings.entry(key).or_insert_with_key(look).clone());
+            self.order.add(Entry::within(&bytes, &raw, sighting.unwrap_or_default()));
+        }
     }
 
-    pub fn time(&self) -> u64 {
-        self.time.unwrap_or(0)
+    /// Takes a record that hwpmc did not write.
+    pub fn add(&mut self, record: &Record<'_>, sighting: Sighting) {
+        if let Some(entry) = Entry::of(record, self.format, sighting) {
+            self.order.add(entry);
+        }
     }
 
-    pub fn is_closed(&self) -> bool {
-        self.is_closed
+    /// False for a record that has its place in time.
+    fn take_at_once(&mut self, time: u64, body: &Body<'_>, journal: &mut Journal) -> bool {
+        match body {
+            Body::Initialize(start) => self.begin(time, start.clone(), journal),
+            Body::Allocate(counter) => {
+                let mut flags = PmcFlags(counter.flags.0 & !PmcFlags::TABLE_EVENT.0);
+                if self.user_callers.is_first(counter.pmc) {
+                    flags = flags | PmcFlags::USER_CALL_CHAIN;
+                }
+                // A second counter has no place in the log.
+                if let Some(info) = self.events.remove(&counter.pmc) {
+                    journal.counter(time, (counter.event, flags), info);
+                }
+            }
+            Body::Attach(attach) => return self.user_callers.is_second(attach.pmc),
+            Body::Detach(detach) => return self.user_callers.is_second(detach.pmc),
+            Body::UserData(_) => self.mark(time, journal),
+            // The journal writes its own, after the names.
+            Body::CloseLog => self.is_closed = true,
+            _ => return false,
+        }
+        true
     }
 
-    /// Takes what comes within `timeout`. False if nothing did.
-    pub fn receive(
-        &mut self,
-        pipe: &mut LogPipe,
-        timeout: Duration,
-        journal: &mut Journal,
-    ) -> Result<bool> {
-        let mut sightings = HashMap::default();
-        pipe.take(timeout, |raw| self.arrive(raw, &mut sightings, journal))
+    /// Begins a log to which hwpmc gives nothing.
+    pub fn begin_alone(&mut self, journal: &mut Journal) {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let (seconds, rest) = (now.as_secs(), now.subsec_nanos().into());
+        let start = Initialize::new(self.format.version, CpuType::GENERIC, 0, seconds, rest, b"");
+        self.begin(self.system.stamp(), start, journal);
+    }
+
+    fn begin(&mut self, time: u64, mut start: Initialize<'_>, journal: &mut Journal) {
+        // The kernel gives it only on x86.
+        if start.tsc_frequency == 0 {
+            start.tsc_frequency = stamps_per_second(&*self.system);
+        }
+        journal.record(time, Body::Initialize(start));
+        let mut capture = Capture::default();
+        capture.system = "FreeBSD".into();
+        capture.cpus = self.cpus.clone();
+        capture.page_size = self.code.page_size().bytes();
+        capture.max_depth = super::max_depth(&*self.system) as u32;
+        capture.sample_words = true;
+        journal.capture(time, capture);
+        self.time = time;
+    }
+
+    /// Takes the stamp of a flush whose records are still to come.
+    pub fn mark(&mut self, stamp: u64, journal: &mut Journal) {
+        let (until, due) = self.order.mark(stamp);
+        self.pass(due, until, journal);
+        self.code.release_files(self.thread_names.is_none(), journal);
     }
 
     pub fn finish(&mut self, journal: &mut Journal) {
-        self.release(u64::MAX, 0, journal);
+        let rest = self.order.release(u64::MAX);
+        self.pass(rest, u64::MAX, journal);
     }
 
-    fn arrive(
+    fn pass(&mut self, due: impl Iterator<Item = Entry>, until: u64, journal: &mut Journal) {
+        self.horizon = until;
+        due.for_each(|entry| self.user_callers.push(entry));
+        self.user_callers.advance(until);
+        while let Some((entry, callers)) = self.user_callers.pop(until) {
+            let Some(raw) = entry.raw(self.format) else { continue };
+            match raw.call_chain() {
+                Some(_) if entry.time < self.beginning => {}
+                Some(chain) => self.log_sample(&raw, chain, (&entry.sighting, callers), journal),
+                None => self.log_change(&raw, &entry.sighting, journal),
+            }
+            self.time = self.time.max(entry.time);
+        }
+    }
+
+    fn log_sample(
         &mut self,
         raw: &RawRecord<'_>,
-        sightings: &mut HashMap<(i32, bool), Sighting>,
+        chain: CallChain<'_>,
+        (sighting, callers): (&Sighting, Callers),
         journal: &mut Journal,
     ) {
-        let body = || raw.decode().map(|record| record.body);
-        let arrived = self.dropped_bytes + self.bytes.len();
-        let subject = match raw.kind() {
-            Kind::Initialize | Kind::Allocate | Kind::AllocateDynamic => {
-                return self.describe(raw, journal);
-            }
-            // The journal writes its own, after the names.
-            Kind::CloseLog => return self.is_closed = true,
-            Kind::UserData => {
-                let previous = self.marks.back().map_or(0, |mark| mark.0);
-                self.marks.push_back((raw.time(), arrived));
-                let overdue =
-                    (self.marks.len() > MAX_MARKS).then(|| self.marks.pop_front()).flatten();
-                self.release(previous, overdue.map_or(0, |mark| mark.1), journal);
-                // Like the names of threads, exits are logged only in system-wide sampling.
-                return self.code.release_files(self.thread_names.is_none(), journal);
-            }
-            Kind::CallChain => raw
-                .call_chain()
-                .filter(|_| self.thread_names.is_some())
-                .map(|chain| (chain.pid, false)),
-            _ => match body() {
-                Ok(Body::MapIn(map)) => Some((map.pid, true)),
-                Ok(Body::Exec(exec)) => Some((exec.pid, true)),
-                _ => None,
-            },
-        };
-        let look = |&(pid, wants_mappings): &(i32, bool)| match pid {
-            KERNEL_PID => Sighting::Mappings(self.system.kernel_files().into()),
-            _ if wants_mappings => Sighting::Mappings(self.system.mappings(pid).into()),
-            _ => Sighting::Threads(self.system.threads(pid).into()),
-        };
-        let sighting = subject
-            .map_or(Sighting::Nothing, |key| sightings.entry(key).or_insert_with_key(look).clone());
-        self.bytes.extend_from_slice(raw.bytes());
-        self.waiting.push(Waiting {
-            time: raw.time(),
-            place: arrived..arrived + raw.bytes().len(),
-            sighting,
-        });
+        if let Sighting::Threads(threads) = sighting
+            && let Some(thread) = threads.iter().find(|thread| thread.tid == chain.tid)
+        {
+            self.name_thread(raw.time(), thread, journal);
+        }
+        self.sampled.insert(chain.pmc);
+        journal.note_sample(raw.time(), (chain.pid, chain.tid), 0, Vec::new());
+        if let Callers::Found(callers) = &callers {
+            let stack: Vec<_> = chain.words.iter().chain(callers.iter().copied()).collect();
+            let whole = CallChain::new(chain.pid, chain.tid, chain.pmc, chain.cpu(), false, &stack);
+            return journal.record(raw.time(), Body::CallChain(whole));
+        }
+        journal.copy_sample(raw.bytes(), SampleWord::new(0, matches!(callers, Callers::Missing)));
     }
 
-    /// Logs a record that holds for the whole log, with its extension.
-    fn describe(&mut self, raw: &RawRecord<'_>, journal: &mut Journal) {
-        let time = raw.time();
-        journal.copy(raw.bytes());
-        if let Ok(Body::Allocate(counter)) = raw.decode().map(|record| record.body) {
-            let event = self.events.remove(&counter.pmc).map(Extension::Event);
-            return event.into_iter().for_each(|event| journal.extension(time, &event));
-        }
-        let mut capture = Capture::default();
-        (capture.system, capture.cpus) = ("FreeBSD".into(), self.cpus.clone());
-        capture.page_size = self.code.page_size().bytes();
-        capture.max_depth = number(&*self.system, "kern.hwpmc.callchaindepth").unwrap_or(0) as u32;
-        journal.capture(time, capture);
-        self.time = Some(time);
-    }
-
-    /// Logs the records up to the stamp `until`, and those among the first `overdue` bytes.
-    fn release(&mut self, until: u64, overdue: usize, journal: &mut Journal) {
-        let is_due = |record: &mut Waiting| record.time <= until || record.place.start < overdue;
-        let mut due: Vec<_> = self.waiting.extract_if(.., is_due).collect();
-        due.sort_by_key(|record| record.time);
-        let (mut bytes, base) = (std::mem::take(&mut self.bytes), self.dropped_bytes);
-        for Waiting { time, place, sighting } in due {
-            if let Ok(raw) = self.format.frame(&bytes[place.start - base..], 0) {
-                self.log(&raw, &sighting, journal);
-                self.time = self.time.max(Some(time));
-            }
-        }
-        let unneeded = self.waiting.first().map_or(bytes.len(), |first| first.place.start - base);
-        bytes.drain(..unneeded);
-        (self.bytes, self.dropped_bytes) = (bytes, base + unneeded);
-    }
-
-    fn log(&mut self, raw: &RawRecord<'_>, sighting: &Sighting, journal: &mut Journal) {
-        if let Some(chain) = raw.call_chain() {
-            if let Sighting::Threads(threads) = sighting {
-                let thread = threads.iter().find(|thread| thread.tid == chain.tid);
-                thread.into_iter().for_each(|thread| self.name_thread(raw.time(), thread, journal));
-            }
-            journal.note_sample(raw.time(), (chain.pid, chain.tid), 0, Vec::new());
-            return journal.copy(raw.bytes());
-        }
+    fn log_change(&mut self, raw: &RawRecord<'_>, sighting: &Sighting, journal: &mut Journal) {
         let Ok(record) = raw.decode() else { return journal.copy(raw.bytes()) };
-        if let (
-            Some(names),
-            Body::Exec(pmclog_format::Exec { pid, .. })
-            | Body::Fork(pmclog_format::Fork { child: pid, .. }),
-        ) = (&mut self.thread_names, &record.body)
+        if let Some(names) = &mut self.thread_names
+            && let Body::Exec(Exec { pid, .. }) | Body::Fork(Fork { child: pid, .. }) = &record.body
         {
             names.remove(pid);
         }
@@ -222,10 +213,8 @@ impl Transcript {
         let logged = names.entry(thread.pid).or_default().entry(thread.tid).or_default();
         if logged != name {
             *logged = name.to_vec();
-            journal.write(&Record::new(
-                time,
-                Body::ThreadCreate(ThreadCreate::new(thread.tid, thread.pid, 0, name)),
-            ));
+            let created = ThreadCreate::new(thread.tid, thread.pid, 0, name);
+            journal.record(time, Body::ThreadCreate(created));
         }
     }
 }

@@ -43,6 +43,7 @@ impl Settings {
             split: Split { cpu: true, ..Split::default() },
             no_inline: detail != Detail::Address,
             no_demangle: true,
+            no_lost: true,
             ..Query::default()
         }
     }

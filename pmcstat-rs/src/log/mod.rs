@@ -17,8 +17,8 @@ pub use files::{Files, Opened, Proof};
 use labels::Labeller;
 pub use labels::Labels;
 use pmc_image::{ElfAddress, ElfFile};
-use pmclog_format::extension::{Capture, Extension, ImageInfo, Loss, LossCause, Mapping};
-use pmclog_format::{Body, Format, Record};
+use pmclog_format::extension::{Capture, EventInfo, Extension, ImageInfo, Loss, LossCause, Mapping, SampleWord};
+use pmclog_format::{Allocate, Body, EventCode, Format, PmcFlags, Record};
 use scribe::{Batch, Scribe};
 pub use scribe::{Sink, Summary, without_files};
 pub use spaces::{Space, Spaces};
@@ -83,6 +83,20 @@ impl Journal {
         }
     }
 
+    /// Logs a counter by its event's name, which any release of pmcstat can read.
+    pub fn counter(&mut self, time: u64, (code, flags): (EventCode, PmcFlags), info: EventInfo) {
+        let counter = Allocate::new(info.pmc, code, flags, 0, None);
+        self.write(&Record::named_counter(time, counter, &info.name));
+        self.extension(time, &Extension::Event(info));
+    }
+
+    /// Adds a sample as a kernel wrote it, but for the stale word in its header.
+    pub fn copy_sample(&mut self, bytes: &[u8], word: SampleWord) {
+        let start = self.batch.bytes.len();
+        self.copy(bytes);
+        self.batch.bytes[start + 4..][..4].copy_from_slice(&word.0.to_ne_bytes());
+    }
+
     /// Adds a record that is already in the log's format.
     pub fn copy(&mut self, bytes: &[u8]) {
         self.batch.bytes.extend_from_slice(bytes);
@@ -132,6 +146,14 @@ impl Journal {
             (extent.start, extent.length, extent.file_offset);
         mapping.elf_address = extent.elf_address.map(|address| address.0);
         self.extension(time, &Extension::Mapping(mapping));
+    }
+
+    /// Reads the names of these images now, and not while they are being sampled. It works only
+    /// before any record has been passed on.
+    pub fn load_names(&mut self, images: &[u32]) {
+        for (_, names) in self.batch.images.added.iter_mut().filter(|new| images.contains(&new.0)) {
+            names.open(false);
+        }
     }
 
     /// Says that `image` will get no more samples, so that its names can be settled.

@@ -5,7 +5,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use pmc_profile::{Facts, Live, Options};
+use pmc_profile::{Event, Facts, Live, Options};
 use pmclog_format::{Body, Format, Preamble, Record, Records};
 
 use super::symbols::{ImageChanges, Symbolizer};
@@ -75,6 +75,11 @@ impl Scribe {
     }
 }
 
+fn title(event: &Event) -> String {
+    let by = event.sampler.as_ref().map_or(String::new(), |sampler| format!(" by {sampler}"));
+    format!("{}{by}", event.name)
+}
+
 struct Writer {
     format: Format,
     sinks: Vec<Box<dyn Sink>>,
@@ -112,7 +117,7 @@ impl Writer {
         Ok(Summary {
             sampled_time: Duration::from_secs_f64(seconds.fold(0.0, f64::max)),
             facts: live.facts().clone(),
-            samples: sampling.map(|event| (event.name.clone(), event.samples())).collect(),
+            samples: sampling.map(|event| (title(event), event.samples())).collect(),
             bytes: self.offset,
         })
     }

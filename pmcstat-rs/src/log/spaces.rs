@@ -35,6 +35,10 @@ impl Space {
         }
     }
 
+    pub fn images(&self) -> impl Iterator<Item = u32> {
+        self.0.values().map(|mapping| mapping.image.id)
+    }
+
     fn unmap(&mut self, range: Range<u64>) {
         while let Some((&start, last)) = self.0.range_mut(..range.end).next_back()
             && last.end > range.start

@@ -21,7 +21,7 @@ mod usage;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
-use testkit::{Counts, Scratch};
+use testkit::{Counts, Scratch, share};
 
 const SPLIT: [(&str, f64); 3] = [("hot", 0.6), ("warm", 0.3), ("cool", 0.1)];
 /// Runs the rest of a command line as a user without privileges.
@@ -69,16 +69,6 @@ fn top(scratch: &Scratch, options: &str) -> Counts {
             row["self"].as_u64().unwrap();
     }
     counts
-}
-
-/// The share of the samples whose stack holds all of `parts`, in order.
-fn share(stacks: &Counts, parts: &[&str]) -> f64 {
-    let has_all = |stack: &str| {
-        parts.iter().try_fold(stack, |rest, part| Some(rest.split_once(part)?.1)).is_some()
-    };
-    let matching: u64 =
-        stacks.iter().filter(|(stack, _)| has_all(stack)).map(|stack| stack.1).sum();
-    matching as f64 / stacks.values().sum::<u64>() as f64
 }
 
 /// The stacks of `log`, without inlined frames.

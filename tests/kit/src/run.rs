@@ -1,6 +1,7 @@
 //! Runs programs in a folder that is removed afterwards.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -28,8 +29,30 @@ pub fn assert_split(top: &serde_json::Value, split: &[(&str, f64)]) {
         let rows = top["rows"].as_array().unwrap().iter().filter(|row| row["name"] == name);
         rows.map(|row| row["self"].as_f64().unwrap()).sum::<f64>()
     };
+    assert_parts(own, split, top);
+}
+
+/// The share of the samples whose stack holds all of `parts`, in order.
+pub fn share(stacks: &Counts, parts: &[&str]) -> f64 {
+    let has_all = |stack: &str| {
+        parts.iter().try_fold(stack, |rest, part| Some(rest.split_once(part)?.1)).is_some()
+    };
+    let matching: u64 =
+        stacks.iter().filter(|(stack, _)| has_all(stack)).map(|stack| stack.1).sum();
+    matching as f64 / stacks.values().sum::<u64>() as f64
+}
+
+/// As [`assert_split`], for the stacks that hold each text.
+#[track_caller]
+pub fn assert_shares(stacks: &Counts, split: &[(&str, f64)]) {
+    let all = stacks.values().sum::<u64>() as f64;
+    assert_parts(|text| share(stacks, &[text]) * all, split, &format_args!("{stacks:#?}"));
+}
+
+#[track_caller]
+fn assert_parts(own: impl Fn(&str) -> f64, split: &[(&str, f64)], source: &dyn Display) {
     let samples: f64 = split.iter().map(|part| own(part.0)).sum();
-    assert!(samples >= 300.0, "too few samples in {top}");
+    assert!(samples >= 300.0, "too few samples in {source}");
     for &(name, share) in split {
         let (found, error) =
             (own(name) / samples, 4.0 * (share * (1.0 - share) / samples).sqrt() + 0.02);

@@ -12,7 +12,7 @@ use pmclog_format::{Kind, Mode};
 
 /// The query for the profile that [`Health`] needs.
 pub fn query(event: &str) -> Query {
-    Query { events: Some(vec![event.into()]), no_inline: true, ..Query::default() }
+    Query { events: Some(vec![event.into()]), no_inline: true, no_lost: true, ..Query::default() }
 }
 
 /// What the filters leave.

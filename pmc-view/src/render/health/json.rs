@@ -94,6 +94,7 @@ fn cut_key(cause: Cut) -> &'static str {
         Cut::Copy => "copy",
         Cut::FramePointer => "frame_pointer",
         Cut::Generated => "generated_code",
+        Cut::UserStack => "user_stack",
         Cut::Other => "other",
     }
 }
@@ -105,6 +106,7 @@ fn sampled_cpus(cpus: &std::collections::BTreeMap<u32, u64>) -> Value {
 fn event(event: &Event) -> Value {
     json!({
         "name": event.name, "named": event.is_named, "requested": event.requested,
+        "candidates": event.candidates, "sampler": event.sampler,
         "number": event.code.map(|code| code.0), "samples": event.samples(),
         "cpus": sampled_cpus(&event.cpus), "rate": event.rate, "frequency": event.frequency,
         "system_wide": event.mode.map(Mode::is_system), "user_only": event.user_only,

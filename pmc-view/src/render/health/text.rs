@@ -170,9 +170,9 @@ fn event(event: &Event) -> String {
     );
     parts.extend(event.user_only.then(|| "user space only".into()));
     parts.extend(event.requested.iter().map(|name| format!("in place of {name}")));
+    parts.extend(event.sampler.iter().map(|sampler| format!("by {sampler}")));
     let hint = match event.code {
-        Some(code) if !event.is_named => format!("; --event-name {:#x}=NAME names it", code.0),
-        Some(_) => String::new(),
+        Some(_) => advice::how_to_name(event).map_or(String::new(), |cure| format!("; {cure}")),
         None => "; the log does not say which event this is".into(),
     };
     format!("{}: {}{hint}", event.name, parts.join(", "))

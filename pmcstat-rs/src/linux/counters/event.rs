@@ -3,8 +3,8 @@
 use std::io;
 
 use kmod_shim::perf_event::{Counter, Follow, Rate, Sample, Settings, Source};
-use pmclog_format::extension::{EventInfo, Extension, LossCause};
-use pmclog_format::{Allocate, Attach, Body, CallChain, EventCode, Mode, PmcId, Record, Version};
+use pmclog_format::extension::{EventInfo, LossCause};
+use pmclog_format::{Attach, Body, CallChain, EventCode, Mode, PmcId, Record, Version};
 
 use super::clocks::{Clock, Clocks, Times};
 use super::counting::{ExitCounts, SwitchCounts};
@@ -219,13 +219,14 @@ impl Event {
         pmcs.sort_by_key(|pmc| pmc.0);
         pmcs.dedup();
         for pmc in pmcs {
-            let short_name = &name.as_bytes()[..name.len().min(55)];
-            let allocation = Allocate::new(pmc, code, self.request.flags(), rate, Some(short_name));
-            journal.record(time, Body::Allocate(allocation));
             let mut info = EventInfo::default();
-            (info.pmc, info.name, info.requested) = (pmc, name.clone(), requested.clone());
-            (info.frequency, info.user_only) = (frequency, self.plan.is_user_only());
-            journal.extension(time, &Extension::Event(info));
+            info.pmc = pmc;
+            info.name = name.clone();
+            info.requested = requested.clone();
+            info.period = rate;
+            info.frequency = frequency;
+            info.user_only = self.plan.is_user_only();
+            journal.counter(time, (code, self.request.flags()), info);
         }
         for &pid in self.pids.iter().filter(|_| !self.request.mode.is_system()) {
             let path = std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or("unknown".into());

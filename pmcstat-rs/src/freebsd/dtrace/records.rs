@@ -1,0 +1,289 @@
+//! Turns what the D program records into the records that hwpmc would have written.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use kmod_shim::freebsd::{Firing, Region, System};
+use pmclog_format::{
+    Body, CallChain, Exec, ExecAddresses, Fork, KERNEL_PID, MapIn, MapOut, PmcId, ProcessCreate,
+    Record, ThreadCreate,
+};
+
+use super::script::kind;
+use crate::freebsd::order::Sighting;
+use crate::freebsd::transcript::Transcript;
+use crate::freebsd::{max_depth, stamps_per_second};
+
+const P_KPROC: u64 = 0x4;
+/// A comparison of the clocks can only be late, so the best of so many recent ones counts.
+const CLOCK_COMPARISONS: usize = 8;
+
+/// A firing, kept until its pass is over and can be put in order.
+enum Happening {
+    Sample { pmc: PmcId, tid: u32, cpu: u16, is_user_mode: bool, stack: Vec<u64> },
+    ThreadName(u32, Vec<u8>),
+    Fork(i32),
+    Exit,
+    Linker(Vec<u8>),
+    Exec(ExecAddresses, Vec<u8>),
+    Map(Region),
+    Unmap(u64, u64),
+    Modules,
+}
+
+pub struct Translator {
+    system: Rc<dyn System>,
+    stamps_per_second: u64,
+    max_depth: usize,
+    /// By timer and CPU, with whether samples in the kernel get their user callers.
+    counters: HashMap<(usize, Option<u32>), (PmcId, bool)>,
+    /// What to add to DTrace's time, once that is in stamps.
+    clock_offsets: VecDeque<i64>,
+    /// With their times and processes.
+    happenings: Vec<(u64, i32, Happening)>,
+    /// The process and name of each thread, as last logged.
+    thread_names: HashMap<u32, (i32, Vec<u8>)>,
+    /// The run-time linker of each exec that is under way.
+    linkers: HashMap<i32, Vec<u8>>,
+    kernel_files: Rc<[Region]>,
+}
+
+/// The fields of a firing, taken in order.
+struct Fields<'a>(std::slice::Iter<'a, &'a [u8]>);
+
+impl<'a> Fields<'a> {
+    fn number(&mut self) -> Option<u64> {
+        Some(u64::from_ne_bytes(*self.0.next()?.first_chunk()?))
+    }
+
+    fn text(&mut self) -> Option<&'a [u8]> {
+        self.0.next()?.split(|&byte| byte == 0).next()
+    }
+
+    /// A mount point and the path below it.
+    fn path(&mut self) -> Option<Vec<u8>> {
+        Some(match (self.text()?, self.text()?) {
+            (b"", _) => Vec::new(),
+            (b"/", path) => path.into(),
+            (mount, path) => [mount, path].concat(),
+        })
+    }
+
+    fn user_stack(&mut self) -> Option<impl Iterator<Item = u64> + use<'a>> {
+        let words = self.0.next()?.as_chunks().0.iter().skip(1);
+        let addresses = words.map(|&word| u64::from_ne_bytes(word));
+        Some(addresses.take_while(|&address| address != 0 && address >> 63 == 0))
+    }
+
+    fn kernel_stack(&mut self) -> Option<Vec<u64>> {
+        let (pc, code, top) = (self.number()?, self.number()?, [self.number()?, self.number()?]);
+        let mut stack = vec![pc];
+        let mut callers = std::iter::from_fn(|| self.number()).peekable();
+        if cfg!(target_arch = "x86_64") && callers.peek().is_some() {
+            stack.extend(caller_without_frame(code as u32).map(|word| top[word]));
+        }
+        stack.extend(callers);
+        if cfg!(target_arch = "aarch64") {
+            // As hwpmc gives them: the calls themselves, without their signatures.
+            for caller in stack[1..].iter_mut().filter(|caller| **caller >> 55 & 1 != 0) {
+                *caller = (*caller | 0xffff << 48) - 4;
+            }
+        }
+        stack.truncate(stack.iter().take_while(|&&address| address >> 63 != 0).count());
+        Some(stack)
+    }
+}
+
+/// Which word of the stack is the return address, if the amd64 instruction that begins with `code`
+/// is one at which its function has no frame.
+fn caller_without_frame(code: u32) -> Option<usize> {
+    const PUSH_RBP: u8 = 0x55;
+    const RET: u8 = 0xc3;
+    match code.to_le_bytes() {
+        [PUSH_RBP, 0x48, 0x89, 0xe5] | [RET, ..] => Some(0),
+        // mov %rsp, %rbp
+        [0x48, 0x89, 0xe5, _] => Some(1),
+        _ => None,
+    }
+}
+
+impl Translator {
+    pub fn new(system: Rc<dyn System>) -> Self {
+        let (counters, clock_offsets, happenings, thread_names, linkers) = Default::default();
+        Self {
+            stamps_per_second: stamps_per_second(&*system),
+            max_depth: max_depth(&*system),
+            system,
+            counters,
+            clock_offsets,
+            happenings,
+            thread_names,
+            linkers,
+            kernel_files: Rc::default(),
+        }
+    }
+
+    pub fn add_counter(&mut self, key: (usize, Option<u32>), pmc: PmcId, has_user_callers: bool) {
+        self.counters.insert(key, (pmc, has_user_callers));
+    }
+
+    /// Tells what the kernel and these processes, or else all, have mapped by now.
+    pub fn describe_running_code(&mut self, pids: Option<&[i32]>, transcript: &mut Transcript) {
+        self.describe_kernel(self.system.stamp(), transcript);
+        let mut tasks = self.system.processes();
+        tasks.retain(|task| !task.has_exited && pids.is_none_or(|pids| pids.contains(&task.pid)));
+        for task in tasks {
+            let time = self.system.stamp();
+            let created = ProcessCreate::new(task.pid, task.flags, &task.process_name);
+            transcript.add(&Record::new(time, Body::ProcessCreate(created)), Sighting::Nothing);
+            let regions: Rc<[Region]> = self.system.mappings(task.pid).into();
+            for region in regions.iter().filter(|region| !region.path.is_empty()) {
+                add_mapping(time, task.pid, region, &regions, transcript);
+            }
+        }
+    }
+
+    fn describe_kernel(&mut self, time: u64, transcript: &mut Transcript) {
+        let before = std::mem::replace(&mut self.kernel_files, self.system.kernel_files().into());
+        let lacks = |files: &[Region], file: &Region| {
+            files.iter().all(|other| (other.start, &other.path) != (file.start, &file.path))
+        };
+        for gone in before.iter().filter(|file| lacks(&self.kernel_files, file)) {
+            let unmap = MapOut::new(KERNEL_PID, gone.start, gone.start + gone.length);
+            transcript.add(&Record::new(time, Body::MapOut(unmap)), Sighting::Nothing);
+        }
+        for file in self.kernel_files.iter().filter(|file| lacks(&before, file)) {
+            add_mapping(time, KERNEL_PID, file, &self.kernel_files, transcript);
+        }
+    }
+
+    /// Takes firings in any order.
+    pub fn take(&mut self, firing: Firing<'_>) {
+        let time = u128::from(firing.nanoseconds) * u128::from(self.stamps_per_second);
+        self.read((time / 1_000_000_000) as u64, firing.cpu, Fields(firing.fields.iter()));
+    }
+
+    fn read(&mut self, time: u64, cpu: u16, mut fields: Fields<'_>) -> Option<()> {
+        let (kind, pid) = (fields.number()?, fields.number()? as i32);
+        let happening = match kind {
+            kind::TIME => {
+                self.clock_offsets.push_front(fields.number()?.wrapping_sub(time).cast_signed());
+                self.clock_offsets.truncate(CLOCK_COMPARISONS);
+                return None;
+            }
+            kind::USER_SAMPLE | kind::KERNEL_SAMPLE => {
+                self.read_sample((time, pid, cpu), kind == kind::USER_SAMPLE, fields)?
+            }
+            kind::FORK => Happening::Fork(fields.number()? as i32),
+            kind::EXIT => Happening::Exit,
+            kind::LINKER => Happening::Linker(fields.path()?),
+            kind::EXEC => {
+                let (interpreter, program) = (fields.number()?, fields.number()?);
+                Happening::Exec(ExecAddresses::Bases { interpreter, program }, fields.path()?)
+            }
+            kind::MAP => {
+                let mut region = Region::default();
+                region.start = fields.number()?;
+                region.length = fields.number()?;
+                region.file_offset = fields.number()?;
+                region.path = fields.path()?;
+                Happening::Map(region)
+            }
+            kind::UNMAP => Happening::Unmap(fields.number()?, fields.number()?),
+            _ => Happening::Modules,
+        };
+        self.happenings.push((time, pid, happening));
+        Some(())
+    }
+
+    fn read_sample(
+        &mut self,
+        (time, pid, cpu): (u64, i32, u16),
+        is_user_mode: bool,
+        mut fields: Fields<'_>,
+    ) -> Option<Happening> {
+        let (timer, tid) = (fields.number()? as usize, fields.number()? as u32);
+        let counter = |cpu| self.counters.get(&(timer, cpu)).copied();
+        let (pmc, has_user_callers) = counter(Some(cpu.into())).or_else(|| counter(None))?;
+        let (name, process_name) = (fields.text()?, fields.text()?);
+        // A thread without a name of its own has its process's, which the log knows at any time.
+        let name = if name == process_name { &[] } else { name };
+        let is_logged = |(owner, logged): &(i32, Vec<u8>)| *owner == pid && logged == name;
+        if !self.thread_names.get(&tid).is_some_and(is_logged) {
+            self.thread_names.insert(tid, (pid, name.into()));
+            self.happenings.push((time, pid, Happening::ThreadName(tid, name.into())));
+        }
+        let mut stack: Vec<_> = if is_user_mode {
+            fields.user_stack()?.collect()
+        } else {
+            let has_user_callers = fields.number()? & P_KPROC == 0 && has_user_callers;
+            let callers = fields.user_stack()?.filter(|_| has_user_callers);
+            fields.kernel_stack()?.into_iter().chain(callers).collect()
+        };
+        stack.truncate(self.max_depth);
+        Some(Happening::Sample { pmc, tid, cpu, is_user_mode, stack })
+    }
+
+    /// Passes on what has been taken.
+    pub fn pass_on(&mut self, transcript: &mut Transcript) {
+        let offset = self.clock_offsets.iter().copied().max().unwrap_or(0);
+        for (time, pid, happening) in std::mem::take(&mut self.happenings) {
+            let time = time.wrapping_add_signed(offset);
+            let mut add = |body| transcript.add(&Record::new(time, body), Sighting::Nothing);
+            match &happening {
+                Happening::Sample { pmc, tid, cpu, is_user_mode, stack } => {
+                    add(Body::CallChain(CallChain::new(pid, *tid, *pmc, *cpu, *is_user_mode, stack)));
+                }
+                Happening::ThreadName(tid, name) => {
+                    add(Body::ThreadCreate(ThreadCreate::new(*tid, pid, 0, name)));
+                }
+                Happening::Fork(child) => add(Body::Fork(Fork::new(pid, *child))),
+                Happening::Exit => add(Body::SystemExit(pid)),
+                Happening::Unmap(start, length) => {
+                    add(Body::MapOut(MapOut::new(pid, *start, start.saturating_add(*length))));
+                }
+                Happening::Linker(path) => drop(self.linkers.insert(pid, path.clone())),
+                Happening::Exec(addresses, path) => self.exec((time, pid), *addresses, path, transcript),
+                Happening::Map(region) if region.path.is_empty() => {
+                    let regions: Rc<[Region]> = self.system.mappings(pid).into();
+                    let is_it = |seen: &&Region| seen.start == region.start && !seen.path.is_empty();
+                    if let Some(seen) = regions.iter().find(is_it) {
+                        add_mapping(time, pid, seen, &regions, transcript);
+                    }
+                }
+                Happening::Map(region) => {
+                    add_mapping(time, pid, region, &Rc::from([region.clone()]), transcript);
+                }
+                Happening::Modules => self.describe_kernel(time, transcript),
+            }
+        }
+    }
+
+    fn exec(
+        &mut self,
+        (time, pid): (u64, i32),
+        addresses: ExecAddresses,
+        path: &[u8],
+        transcript: &mut Transcript,
+    ) {
+        let linker = self.linkers.remove(&pid).unwrap_or_default();
+        let mut regions = Vec::from([path.into(), linker].map(|path| {
+            let mut region = Region::default();
+            region.path = path;
+            region
+        }));
+        if regions.iter().any(|region| region.path.is_empty()) {
+            regions = self.system.mappings(pid);
+        }
+        // A program is mapped below its libraries.
+        let program = if path.is_empty() { regions.first().map_or(path, |first| &first.path) } else { path };
+        let exec = Exec::new(pid, PmcId::NONE, addresses, program);
+        transcript.add(&Record::new(time, Body::Exec(exec)), Sighting::Mappings(regions[..].into()));
+    }
+}
+
+fn add_mapping(time: u64, pid: i32, region: &Region, all: &Rc<[Region]>, transcript: &mut Transcript) {
+    let map = MapIn::new(pid, 0, region.start, &region.path);
+    transcript.add(&Record::new(time, Body::MapIn(map)), Sighting::Mappings(all.clone()));
+}

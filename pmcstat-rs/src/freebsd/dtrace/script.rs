@@ -1,0 +1,218 @@
+//! Writes the D program: a clause for each timer, and those that tell what hwpmc would.
+//!
+//! It reads the kernel's structures by name, as they are since FreeBSD 14.
+
+use std::fmt::Write;
+
+use super::Timer;
+use crate::backend::Targets;
+
+/// The first field of each record says which of these it is.
+pub mod kind {
+    pub const TIME: u64 = 0;
+    pub const USER_SAMPLE: u64 = 1;
+    pub const KERNEL_SAMPLE: u64 = 2;
+    pub const FORK: u64 = 3;
+    pub const EXIT: u64 = 4;
+    pub const LINKER: u64 = 5;
+    pub const EXEC: u64 = 6;
+    pub const MAP: u64 = 7;
+    pub const UNMAP: u64 = 8;
+    pub const MODULES: u64 = 9;
+}
+
+/// Most kernel stacks are shallower than this, and get a clause with fewer steps.
+const USUAL_DEPTH: usize = 32;
+/// The most frames by which DTrace's own count of a stack's depth is too low.
+const DEPTH_ERROR: usize = 8;
+/// The most folders in a path. A deeper file is found only while its process lives.
+const PATH_DEPTH: usize = 24;
+/// The frame pointer and the stack pointer in a trap frame.
+const REGISTERS: [&str; 2] = if cfg!(target_arch = "aarch64") {
+    ["tf_x[29]", "tf_sp"]
+} else {
+    ["tf_rbp", "tf_rsp"]
+};
+
+pub fn program(timers: &[Timer], targets: &Targets, depth: usize) -> String {
+    let mut script = Script::default();
+    script.clause(
+        "syscall::ftruncate:entry",
+        &format!("pid == {}", std::process::id()),
+        &record(kind::TIME, &["arg1"]),
+    );
+    script.follow(timers, targets);
+    for (index, timer) in timers.iter().enumerate() {
+        script.timer(index, timer, depth);
+    }
+    let is_whole_machine = timers.iter().any(|timer| timer.request.mode.is_system());
+    script.changes(if is_whole_machine { "1" } else { "followed[pid]" });
+    script.0
+}
+
+/// The actions that record `kind`, the process and `values`.
+fn record(kind: u64, values: &[&str]) -> String {
+    let numbers = values.iter().map(|value| format!("trace((uint64_t)({value})); "));
+    format!("trace((uint64_t){kind}); trace((uint64_t)pid); {}", String::from_iter(numbers))
+}
+
+#[derive(Default)]
+struct Script(String);
+
+impl Script {
+    fn clause(&mut self, probes: &str, predicate: &str, actions: &str) {
+        _ = writeln!(self.0, "{probes} /{predicate}/ {{ {actions} }}");
+    }
+
+    /// `followed` has a bit for each timer that samples a process.
+    fn follow(&mut self, timers: &[Timer], targets: &Targets) {
+        self.0 += "uint64_t followed[pid_t];\n";
+        let mut inherited = 0u64;
+        for (index, Timer { request, .. }) in timers.iter().enumerate() {
+            let pids = targets.command.into_iter().chain(targets.running(request));
+            for pid in pids.filter(|_| !request.mode.is_system()) {
+                self.clause("BEGIN", "1", &format!("followed[{pid}] |= {};", 1u64 << index));
+            }
+            inherited |= u64::from(request.toggles.descendants) << index;
+        }
+        let inherit = format!("followed[((struct proc *)arg0)->p_pid] = followed[pid] & {inherited};");
+        self.clause("proc:::create", "followed[pid]", &inherit);
+    }
+
+    fn timer(&mut self, index: usize, timer: &Timer, depth: usize) {
+        let (probe, spec) = (format!("profile-{}ns", timer.period), &timer.request.spec);
+        let is_watched = match timer.request.mode.is_system() {
+            true => "1".into(),
+            false => format!("(followed[pid] & {})", 1u64 << index),
+        };
+        let head = |kind| {
+            record(kind, &[&index.to_string(), "curthread->td_tid"])
+                + "trace(curthread->td_name); trace(curthread->td_proc->p_comm); "
+        };
+        let depth = if timer.request.has_call_chains() { depth } else { 1 };
+        if spec.user || !spec.kernel {
+            let actions = format!("{} ustack({depth});", head(kind::USER_SAMPLE));
+            self.clause(&probe, &format!("!arg0 && arg1 && {is_watched}"), &actions);
+        }
+        if spec.user && !spec.kernel {
+            return;
+        }
+        let user_depth = if timer.has_user_callers { depth } else { 1 };
+        let is_usual = format!("stackdepth < {}", USUAL_DEPTH - DEPTH_ERROR);
+        for (steps, condition) in [(USUAL_DEPTH, is_usual.clone()), (depth, format!("!({is_usual})"))] {
+            let actions = format!(
+                "{} trace((uint64_t)curthread->td_proc->p_flag); ustack({user_depth}); {}",
+                head(kind::KERNEL_SAMPLE),
+                kernel_stack(steps.min(depth) - 1)
+            );
+            self.clause(&probe, &format!("arg0 && {is_watched} && {condition}"), &actions);
+        }
+    }
+
+    fn changes(&mut self, is_watched: &str) {
+        self.clause("proc:::create", is_watched, &record(kind::FORK, &["((struct proc *)arg0)->p_pid"]));
+        self.clause("proc:::exit", is_watched, &(record(kind::EXIT, &[]) + "followed[pid] = 0;"));
+        let modules = "syscall::kldload:return, syscall::kldunload*:return";
+        self.clause(modules, "1", &record(kind::MODULES, &[]));
+
+        // The first file that an exec checks is its program, and the last is its run-time linker.
+        self.clause("proc:::exec", is_watched, "self->in_exec = 1; self->image = (struct image_params *)0;");
+        self.clause(
+            "fbt::exec_check_permissions:entry",
+            "self->in_exec",
+            "self->image = self->image ? self->image : (struct image_params *)arg0; \
+             self->linker = ((struct image_params *)arg0)->vp;",
+        );
+        let (done, bases) = ("proc:::exec-success", ["self->image->reloc_base", "self->image->et_dyn_addr"]);
+        self.with_path((done, "self->image"), "self->linker", &record(kind::LINKER, &[]));
+        self.with_path((done, "self->image"), "curthread->td_proc->p_textvp", &record(kind::EXEC, &bases));
+        self.clause(
+            "proc:::exec-success, proc:::exec-failure",
+            "self->in_exec",
+            "self->in_exec = 0; self->image = 0; self->linker = 0;",
+        );
+
+        const PROT_EXEC: u32 = 4;
+        const MAP_ANON: u32 = 0x1000;
+        self.clause(
+            "syscall::mmap:entry",
+            &format!("(arg2 & {PROT_EXEC}) && !(arg3 & {MAP_ANON}) && {is_watched}"),
+            "self->length = arg1; self->descriptor = (int)arg4; self->offset = arg5;",
+        );
+        let file = "curthread->td_proc->p_fd->fd_files->fdt_ofiles[self->descriptor].fde_file->f_vnode";
+        let mapped = record(kind::MAP, &["arg0", "self->length", "self->offset"]);
+        self.with_path(("syscall::mmap:return", "self->length && !errno"), file, &mapped);
+        self.clause(
+            "syscall::mmap:return",
+            "self->length",
+            "self->length = 0; self->descriptor = 0; self->offset = 0;",
+        );
+        self.clause("syscall::munmap:entry", is_watched, &record(kind::UNMAP, &["arg0", "arg1"]));
+    }
+
+    /// Runs `actions`, and records the path of `vnode` from the host's root; empty if the name
+    /// cache lacks a part of it.
+    fn with_path(&mut self, (probe, predicate): (&str, &str), vnode: &str, actions: &str) {
+        const VV_ROOT: u32 = 1;
+        const OBJT_VNODE: u32 = 2;
+        let is_walking = format!("{predicate} && this->vnode");
+        self.clause(probe, predicate, &format!("this->vnode = {vnode}; this->path = \"\";"));
+        // nullfs caches no names, but maps the file below it.
+        self.clause(
+            probe,
+            &format!("{is_walking} && this->vnode->v_bufobj.bo_object && this->vnode->v_bufobj.bo_object->type == {OBJT_VNODE}"),
+            "this->vnode = (struct vnode *)this->vnode->v_bufobj.bo_object->handle;",
+        );
+        // A folder also has an entry for the `..` of each folder in it.
+        let is_dots = |entry| format!("{entry} && stringof({entry}->nc_name) == \"..\"");
+        let skip_dots = format!(
+            "this->entry = {} ? this->entry->nc_dst.tqe_next : this->entry; ",
+            is_dots("this->entry")
+        );
+        let step = format!(
+            "this->entry = this->vnode->v_type == VDIR ? this->vnode->v_cache_dd : (struct namecache *)0; \
+             this->entry = !this->entry || ({}) ? this->vnode->v_cache_dst.tqh_first : this->entry; {} \
+             this->entry = {} ? (struct namecache *)0 : this->entry; \
+             this->path = this->entry ? strjoin(\"/\", strjoin(stringof(this->entry->nc_name), this->path)) : \"\"; \
+             this->vnode = this->entry ? this->entry->nc_dvp : (struct vnode *)0;",
+            is_dots("this->entry"),
+            skip_dots.repeat(2),
+            is_dots("this->entry"),
+        );
+        let is_at_root = format!("(this->vnode->v_vflag & {VV_ROOT})");
+        for _ in 0..PATH_DEPTH {
+            self.clause(probe, &format!("{is_walking} && !{is_at_root}"), &step);
+        }
+        let mount = format!("this->vnode && {is_at_root} ? stringof(this->vnode->v_mount->mnt_stat.f_mntonname) : \"\"");
+        self.clause(probe, predicate, &format!("{actions} trace({mount}); trace(this->path);"));
+    }
+}
+
+/// The actions that record the sampled instruction, its first bytes, the top two words of the
+/// stack, and `callers` return addresses.
+///
+/// DTrace's `stack()` passes over a fixed number of frames to leave out its own. With most timers
+/// that is too many, and the nearest callers are lost.
+fn kernel_stack(callers: usize) -> String {
+    let [frame_pointer, stack_pointer] = REGISTERS;
+    let is_in_stack = |pointer| format!("{pointer} >= this->bottom && {pointer} <= this->top");
+    let (has_top, has_frame) = (is_in_stack("this->next"), is_in_stack("this->frame"));
+    let page = kmod_shim::os::page_size();
+    let mut actions = format!(
+        "this->trap = curthread->td_intr_frame; \
+         this->bottom = (uint64_t)curthread->td_kstack; \
+         this->top = this->bottom + curthread->td_kstack_pages * {page} - 16; \
+         this->frame = this->trap ? (uint64_t)this->trap->{frame_pointer} : 0; \
+         this->next = this->trap ? (uint64_t)this->trap->{stack_pointer} : 0; \
+         trace((uint64_t)arg0); trace((uint64_t)*(uint32_t *)arg0); \
+         trace({has_top} ? *(uint64_t *)this->next : 0); \
+         trace({has_top} ? *(uint64_t *)(this->next + 8) : 0); \
+         this->frame = {has_frame} ? this->frame : 0; ",
+    );
+    for _ in 0..callers {
+        actions += "trace(this->frame ? *(uint64_t *)(this->frame + 8) : 0); \
+                    this->frame = this->frame && (this->next = *(uint64_t *)this->frame) > this->frame \
+                    && this->next <= this->top ? this->next : 0; ";
+    }
+    actions
+}
