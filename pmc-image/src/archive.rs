@@ -98,7 +98,9 @@ impl Archive {
             parts: parts.collect::<io::Result<_>>()?,
             sources: sources.collect::<io::Result<_>>()?,
             event_names: list("events")
-                .filter_map(|event| Some((event["number"].as_u64()?, event["name"].as_str()?.into())))
+                .filter_map(|event| {
+                    Some((event["number"].as_u64()?, event["name"].as_str()?.into()))
+                })
                 .collect(),
         })
     }

@@ -35,9 +35,10 @@ pub use error::{Cause, Error, Warning};
 pub use graph::{
     Branch, CallTree, Column, Cost, Costs, Measure, Node, Pair, Pruning, StackWalk, Timeline, Track,
 };
-pub use history::{has_event_tables, 
+pub use history::{
     Address, Chunk, Code, Event, EventId, Facts, GUESSED_LENGTH, Live, LoggedImage, LoggedImageId,
     MappedCode, Marker, Moment, Options, PageSizeSource, Recording, Sample, Stream,
+    has_event_tables,
 };
 pub use input::perf::{HardwareTrace, Switch, TraceStream};
 pub use input::text::TextKind;

@@ -36,13 +36,15 @@ pub fn watch(pids: &[i32]) -> io::Result<Receiver<Exec>> {
         loop {
             let (queue, place) = (queue.as_raw_fd(), events.as_mut_ptr());
             // SAFETY: it writes at most so many events.
-            let count = unsafe { libc::kevent(queue, ptr::null(), 0, place, BATCH as _, ptr::null()) };
+            let count =
+                unsafe { libc::kevent(queue, ptr::null(), 0, place, BATCH as _, ptr::null()) };
             let count = match check(count) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => 0,
                 Err(_) => return,
                 Ok(count) => count as usize,
             };
-            for event in events[..count].iter().filter(|event| event.fflags & libc::NOTE_EXEC != 0) {
+            for event in events[..count].iter().filter(|event| event.fflags & libc::NOTE_EXEC != 0)
+            {
                 let pid = event.ident as i32;
                 if sender.send(Exec { pid, path: program_path(pid), stamp: stamp() }).is_err() {
                     return;

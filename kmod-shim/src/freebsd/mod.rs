@@ -75,7 +75,8 @@ pub trait System {
     fn hwpmc(&self) -> Result<Hwpmc, Errno>;
 
     /// Compiles a D program, with options as for `dtrace -x`.
-    fn dtrace(&self, program: &str, options: &[(&str, String)]) -> Result<Box<dyn Tracer>, Refusal>;
+    fn dtrace(&self, program: &str, options: &[(&str, String)])
+    -> Result<Box<dyn Tracer>, Refusal>;
 
     /// The present on the clock of hwpmc's records.
     fn stamp(&self) -> u64;

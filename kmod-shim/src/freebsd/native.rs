@@ -122,7 +122,11 @@ impl System for Native {
         Hwpmc::new(Box::new(SystemCall(stat.data[0])))
     }
 
-    fn dtrace(&self, program: &str, options: &[(&str, String)]) -> Result<Box<dyn Tracer>, Refusal> {
+    fn dtrace(
+        &self,
+        program: &str,
+        options: &[(&str, String)],
+    ) -> Result<Box<dyn Tracer>, Refusal> {
         Ok(Box::new(libdtrace::Consumer::compile(program, options)?))
     }
 

@@ -119,7 +119,8 @@ impl Events {
             Meaning::Unknown if cpu_id.is_empty() => (format!("{number:#x}"), Vec::new()),
             Meaning::Unknown => (format!("{number:#x} ({cpu_id})"), Vec::new()),
         };
-        let rate = info.map(|info| info.period).filter(|&period| period > 0).unwrap_or(counter.rate);
+        let rate =
+            info.map(|info| info.period).filter(|&period| period > 0).unwrap_or(counter.rate);
         let (pmc, cpu) = (counter.pmc, counter.pmc.cpu(version));
         let key = (pmc.class(version), counter.event, name.clone());
 

@@ -50,7 +50,7 @@ impl Spec {
                 _ => spec.others.push(word.into()),
             }
         }
-        if !cfg!(target_os = "freebsd") || spec.raw.is_some() || spec.common().is_some() {
+        if spec.raw.is_some() || spec.common().is_some() {
             spec.refuse_others()?;
         }
         Ok(spec)

@@ -84,7 +84,8 @@ impl HwpmcCounters {
         if sharing == Sharing::Machine && number(&*self.system, "vm.ndomains") > Some(1) {
             warnings.add(format!("{} counts in one package only; -c chooses which", plan.name));
         }
-        for cpu in sharing::one_for_each_counter(&*self.system, sharing, &cpus).into_iter().skip(1) {
+        for cpu in sharing::one_for_each_counter(&*self.system, sharing, &cpus).into_iter().skip(1)
+        {
             let taken = take(self, &Allocation { cpu: Some(cpu), ..first })?;
             self.add(taken, Some(cpu), (index, request), plan);
         }
@@ -93,7 +94,11 @@ impl HwpmcCounters {
 
     /// Narrows `recipe` to the way that worked. All CPUs must have the same kind of counter, or
     /// they would be logged as different events.
-    fn take(&self, recipe: &mut Recipe, wanted: &Allocation) -> Result<(Pmc, Class), (Errno, Class)> {
+    fn take(
+        &self,
+        recipe: &mut Recipe,
+        wanted: &Allocation,
+    ) -> Result<(Pmc, Class), (Errno, Class)> {
         let (outcome, class) = match recipe {
             Recipe::Named(class, spec) => (self.system.allocate_by_name(spec, wanted), *class),
             Recipe::Encoded(ways) => loop {
@@ -141,7 +146,16 @@ impl HwpmcCounters {
         // Since major 10, the driver counts the overflows of Arm's narrow counters.
         let width = if class == Class::ARM && self.hwpmc.version() >> 24 >= 10 { 64 } else { bits };
         let mode = request.mode;
-        self.all.push(Counter { pmc, second: None, class, mode, info, count, width, last_value: 0 });
+        self.all.push(Counter {
+            pmc,
+            second: None,
+            class,
+            mode,
+            info,
+            count,
+            width,
+            last_value: 0,
+        });
     }
 
     /// Gives a second to all counters of the request at `index`, or to none. False for none.

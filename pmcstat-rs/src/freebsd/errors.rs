@@ -28,7 +28,8 @@ pub fn unloaded(refusal: Option<&Refusal>) -> Failure {
 }
 
 pub fn tracing(refusal: Refusal) -> Failure {
-    Status::System.because(format!("DTrace has failed: {refusal}; `kldload hwpmc` gives other events"))
+    Status::System
+        .because(format!("DTrace has failed: {refusal}; `kldload hwpmc` gives other events"))
 }
 
 /// For the operations that fail only when something is badly wrong.

@@ -170,7 +170,8 @@ impl<'a> Catalogue<'a> {
             let reason = format!("it is hwpmc's software event {soft}, which takes no qualifier");
             return Err(spec.refuse(reason));
         }
-        let encoding = self.soft(soft).ok_or_else(|| spec.refuse(format!("this kernel lacks {soft}")));
+        let encoding =
+            self.soft(soft).ok_or_else(|| spec.refuse(format!("this kernel lacks {soft}")));
         Ok(Recipe::Encoded(vec![encoding?]))
     }
 
@@ -178,7 +179,8 @@ impl<'a> Catalogue<'a> {
         // libpmc also takes a name after that of its class, as in ibs-op.
         let unprefixed = spec.name.split_once(['-', '_', '.']).map_or("", |(_, rest)| rest);
         let mut events = self.fixed_events().into_iter();
-        let event = events.find(|event| [&spec.name, unprefixed].iter().any(|name| is_same_name(&event.1, name)));
+        let event = events
+            .find(|event| [&spec.name, unprefixed].iter().any(|name| is_same_name(&event.1, name)));
         let Some((class, _)) = event else {
             let known = COMMON.iter().map(Common::listed).chain(self.own_events());
             return Err(spec.unknown(&Vec::from_iter(known)));
@@ -187,7 +189,8 @@ impl<'a> Catalogue<'a> {
             self.require_counting(spec)?;
         }
         let mut words = vec![spec.name.clone()];
-        let flags = [(spec.user, "usr"), (spec.kernel, "os"), (spec.edge, "edge"), (spec.invert, "inv")];
+        let flags =
+            [(spec.user, "usr"), (spec.kernel, "os"), (spec.edge, "edge"), (spec.invert, "inv")];
         words.extend(flags.iter().filter(|flag| flag.0).map(|flag| flag.1.into()));
         words.extend((spec.counter_mask > 0).then(|| format!("cmask={}", spec.counter_mask)));
         words.extend(spec.others.iter().cloned());
@@ -195,11 +198,13 @@ impl<'a> Catalogue<'a> {
     }
 
     fn require_counting(&self, spec: &Spec) -> Result<()> {
-        let certain = spec.common().map(|event| event.name).filter(|name| CERTAIN_EVENTS.contains(name));
+        let certain =
+            spec.common().map(|event| event.name).filter(|name| CERTAIN_EVENTS.contains(name));
         if !self.has_counters() {
             Err(spec.refuse(NO_COUNTERS))
         } else if certain.is_some_and(|name| self.try_out(name) == Some(0)) {
-            Err(spec.refuse("its counter never counts, as happens in virtual machines; cycles does"))
+            Err(spec
+                .refuse("its counter never counts, as happens in virtual machines; cycles does"))
         } else {
             Ok(())
         }

@@ -33,9 +33,11 @@ impl Kernel for FreeBsd {
         match self.0.hwpmc() {
             Ok(hwpmc) => Ok(events::Catalogue::new(&*self.0, &hwpmc)?.list()),
             // DTrace needs no hwpmc.
-            Err(Errno::ENOENT) if dtrace::is_usable(&*self.0) => {
-                Ok(COMMON.iter().filter(|event| plan::has_timer(event)).map(Common::listed).collect())
-            }
+            Err(Errno::ENOENT) if dtrace::is_usable(&*self.0) => Ok(COMMON
+                .iter()
+                .filter(|event| plan::has_timer(event))
+                .map(Common::listed)
+                .collect()),
             Err(errno) => Err(errors::connecting(errno)),
         }
     }

@@ -88,7 +88,8 @@ impl Planner<'_> {
             false => self.clock_rate(SOFT_TIMER).unwrap_or(NANOSECONDS),
         };
         let usual = self.default_frequency(request).min(DTRACE_FREQUENCY);
-        let frequency = request.toggles.period.is_none().then(|| self.options.frequency.unwrap_or(usual));
+        let frequency =
+            request.toggles.period.is_none().then(|| self.options.frequency.unwrap_or(usual));
         let mut period = match (request.toggles.period, frequency) {
             (Some(steps), _) => steps.saturating_mul(NANOSECONDS) / steps_a_second,
             (None, frequency) => NANOSECONDS / frequency.unwrap_or(usual),
@@ -122,9 +123,12 @@ impl Planner<'_> {
             true => catalogue.soft_recipe(SOFT_TIMER, spec, scope)?,
             false => catalogue.recipe(spec, scope)?,
         };
-        let is_shared = matches!(&recipe, Recipe::Encoded(ways) if ways[0].sharing() != Sharing::None);
+        let is_shared =
+            matches!(&recipe, Recipe::Encoded(ways) if ways[0].sharing() != Sharing::None);
         if is_shared && request.mode != Mode::SystemCounting {
-            return Err(spec.refuse("its counter serves many CPUs at once, so it only counts, with -s"));
+            return Err(
+                spec.refuse("its counter serves many CPUs at once, so it only counts, with -s")
+            );
         }
         if stands_in && !request.is_default {
             warnings.add(format!(
@@ -210,7 +214,8 @@ impl Planner<'_> {
             }
         };
         if plan.period < least {
-            let mut warning = format!("the period of {} is {least}, not {}", plan.name, plan.period);
+            let mut warning =
+                format!("the period of {} is {least}, not {}", plan.name, plan.period);
             if let Some(ticks) = self.tick_rate(plan, request) {
                 warning += &format!(", which gives only {} samples a second", ticks / least);
             }
@@ -227,7 +232,12 @@ impl Planner<'_> {
     }
 
     /// `None` unless two counters of the event can be kept in step. `user_callers.rs` says why.
-    fn second_period(&self, catalogue: &Catalogue<'_>, plan: &Plan, request: &Request) -> Option<u64> {
+    fn second_period(
+        &self,
+        catalogue: &Catalogue<'_>,
+        plan: &Plan,
+        request: &Request,
+    ) -> Option<u64> {
         if self.tick_rate(plan, request).is_some() {
             // A tick may fall between the starts of two counters on a CPU.
             return (!request.mode.is_system() || plan.period == 1).then_some(plan.period);

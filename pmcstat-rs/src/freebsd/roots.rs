@@ -73,7 +73,9 @@ impl Roots {
         let root = self.roots.entry(pid).or_default();
         match seen.and_then(|path| path.strip_suffix(program)) {
             Some(path) => root.path = path.into(),
-            None if root.is_about_to_change || !exists(&root.path, program) => root.path = UNKNOWN.into(),
+            None if root.is_about_to_change || !exists(&root.path, program) => {
+                root.path = UNKNOWN.into()
+            }
             None => {}
         }
         root.is_about_to_change = ROOT_CHANGERS.iter().any(|name| program.ends_with(name));

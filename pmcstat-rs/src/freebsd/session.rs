@@ -76,7 +76,8 @@ impl Session {
         let version = hwpmc.as_ref().map_or(Version::MAJOR_10, |hwpmc| Version(hwpmc.version()));
         let (format, cpus) = (native_format(version)?, online_cpus(&*system, hwpmc.as_ref()));
         let catalogue = hwpmc.as_ref().map(|hwpmc| Catalogue::new(&*system, hwpmc)).transpose()?;
-        let planner = Planner { system: &*system, options, catalogue, cpu_count: cpus.len() as u64 };
+        let planner =
+            Planner { system: &*system, options, catalogue, cpu_count: cpus.len() as u64 };
         let (timers, plans) = choose(&planner, &system, (targets, &cpus), warnings)?;
 
         let logging = || plans.iter().map(|plan| &options.requests[plan.0]).filter(|r| r.logs());
@@ -213,7 +214,9 @@ impl Session {
 
     fn close_log(&mut self, journal: &mut Journal) -> Result<()> {
         let mut received = Ok(self.logger().is_some_and(|hwpmc| hwpmc.close_log().is_ok()));
-        while matches!(received, Ok(true)) && self.transcript.as_ref().is_some_and(|own| !own.is_closed) {
+        while matches!(received, Ok(true))
+            && self.transcript.as_ref().is_some_and(|own| !own.is_closed)
+        {
             received = self.receive(PATIENCE, journal);
         }
         if let (Some(pipe), Some(counters)) = (&mut self.pipe, &self.counters) {
@@ -227,9 +230,9 @@ impl Session {
 
 fn online_cpus(system: &dyn System, hwpmc: Option<&Hwpmc>) -> Vec<u32> {
     match hwpmc {
-        Some(hwpmc) => {
-            (0..hwpmc.cpu_limit()).filter(|&cpu| hwpmc.rows(cpu).err() != Some(Errno::ENXIO)).collect()
-        }
+        Some(hwpmc) => (0..hwpmc.cpu_limit())
+            .filter(|&cpu| hwpmc.rows(cpu).err() != Some(Errno::ENXIO))
+            .collect(),
         None => (0..number(system, "hw.ncpu").unwrap_or(1) as u32).collect(),
     }
 }
@@ -287,7 +290,8 @@ fn allocate(
     }
     // These get only what the user's own events have left.
     for (index, plan) in &plans {
-        if plan.second_period.is_some_and(|period| !counters.allocate_seconds(*index, plan, period)) {
+        if plan.second_period.is_some_and(|period| !counters.allocate_seconds(*index, plan, period))
+        {
             warnings.add(format!(
                 "no second counter is free for {}, so its samples in the kernel lack user callers",
                 plan.name
@@ -368,7 +372,10 @@ impl Counters for Session {
         let hardware: Vec<_> = counters.filter(|own| own.class != Class::SOFT).collect();
         let has_counted = |counter: &&super::counters::Counter| {
             counter.count.total > 0
-                || self.transcript.as_ref().is_some_and(|own| own.sampled.contains(&counter.info.pmc))
+                || self
+                    .transcript
+                    .as_ref()
+                    .is_some_and(|own| own.sampled.contains(&counter.info.pmc))
         };
         let events = hardware.chunk_by(|a, b| a.count.request == b.count.request);
         let silent = events.filter(|counters| is_virtual && !counters.iter().any(has_counted));

@@ -23,7 +23,8 @@ pub fn one_for_each_counter(system: &dyn System, sharing: Sharing, cpus: &[u32])
 /// The CPUs of each, from the scheduler's description.
 fn last_level_caches(system: &dyn System) -> Vec<Vec<u32>> {
     let topology = text(system, "kern.sched.topology_spec").unwrap_or_default();
-    let group = Regex::new(r#"cache-level="3">\s*<cpu [^>]*>([0-9, ]*)</cpu>"#).expect("it is valid");
+    let group =
+        Regex::new(r#"cache-level="3">\s*<cpu [^>]*>([0-9, ]*)</cpu>"#).expect("it is valid");
     let cpus = |list: &str| list.split(", ").filter_map(|cpu| cpu.parse().ok()).collect();
     group.captures_iter(&topology).map(|found| cpus(&found[1])).collect()
 }

@@ -116,7 +116,8 @@ impl UserCallers {
             (is_close && is_same_stack(&chain, &twin)).then_some(twin)
         });
         // Only a sample of the first counter can lack its twin while they are in step.
-        let is_out_of_step = if is_first { other.is_some() && twin.is_none() } else { pair.second.take().is_some() };
+        let is_out_of_step =
+            if is_first { other.is_some() && twin.is_none() } else { pair.second.take().is_some() };
         if is_out_of_step {
             pair.calls.drain().for_each(|(_, call)| queue.settle(&call, &Callers::Missing));
         }
@@ -149,7 +150,8 @@ impl UserCallers {
         if let Some(call) = pair.calls.remove(&chain.tid) {
             self.orphans -= 1;
             let callers: Vec<_> = user_part(if is_first { &twin } else { &chain }).collect();
-            let callers = if callers.is_empty() { Callers::None } else { Callers::Found(callers.into()) };
+            let callers =
+                if callers.is_empty() { Callers::None } else { Callers::Found(callers.into()) };
             queue.settle(&call, &callers);
         }
     }
@@ -175,7 +177,8 @@ impl UserCallers {
         let (entry, mut callers) = self.queue.records.pop_front()?;
         if matches!(callers, Callers::Awaited | Callers::Missing) {
             let pid = entry.raw(self.format)?.call_chain()?.pid;
-            callers = if self.kernel_processes.contains(&pid) { Callers::None } else { Callers::Missing };
+            callers =
+                if self.kernel_processes.contains(&pid) { Callers::None } else { Callers::Missing };
         }
         Some((entry, callers))
     }

@@ -80,6 +80,7 @@ pub fn tick(spec: &Spec) -> Option<u64> {
 
 /// The parts of the event `NAME` or `PMU/NAME/`. There is at least one.
 pub fn parts(spec: &Spec, host: &Host) -> Result<Vec<Part>> {
+    spec.refuse_others()?;
     let unknown = || spec.unknown(&list(&host.pmus));
     let mut pmus: Vec<_> = host.pmus.iter().collect();
     let mut event = spec.clone();

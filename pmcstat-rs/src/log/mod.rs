@@ -17,7 +17,9 @@ pub use files::{Files, Opened, Proof};
 use labels::Labeller;
 pub use labels::Labels;
 use pmc_image::{ElfAddress, ElfFile};
-use pmclog_format::extension::{Capture, EventInfo, Extension, ImageInfo, Loss, LossCause, Mapping, SampleWord};
+use pmclog_format::extension::{
+    Capture, EventInfo, Extension, ImageInfo, Loss, LossCause, Mapping, SampleWord,
+};
 use pmclog_format::{Allocate, Body, EventCode, Format, PmcFlags, Record};
 use scribe::{Batch, Scribe};
 pub use scribe::{Sink, Summary, without_files};

@@ -45,10 +45,13 @@ fn stat_has_the_true_count() {
     let report = scratch.run(&format!("pmcstat-rs --stat --json -o - ./work {work}")).json();
     let mut events = report["events"].as_array().unwrap().iter();
     let ours = events.find(|own| own["name"] == event).unwrap()["count"].as_f64().unwrap();
-    let rows = scratch.sh(&format!("pmcstat -C -w 100 -p {} -o rows ./work {work}; cat rows", match event {
-        "cycles" => "unhalted-cycles",
-        _ => "PAGE_FAULT.ALL",
-    }));
+    let rows = scratch.sh(&format!(
+        "pmcstat -C -w 100 -p {} -o rows ./work {work}; cat rows",
+        match event {
+            "cycles" => "unhalted-cycles",
+            _ => "PAGE_FAULT.ALL",
+        }
+    ));
     let stock: f64 = rows.split_whitespace().last().unwrap().parse().unwrap();
     assert!((ours / stock - 1.0).abs() < 0.05, "{ours}, {stock}");
 }

@@ -62,7 +62,8 @@ impl Timers {
             return Err(Status::Usage.because(format!("give at most {MAX_TIMERS} timers")));
         }
         let [least, most] = BUFFER_SIZES;
-        let size = buffer_size.unwrap_or((ALL_BUFFERS / online.len().max(1) as u64).clamp(least, most));
+        let size =
+            buffer_size.unwrap_or((ALL_BUFFERS / online.len().max(1) as u64).clamp(least, most));
         let options = [("bufsize", size.to_string()), ("strsize", "1024".into())];
         let program = script::program(&timers, targets, max_depth(&*system));
         let tracer = match system.dtrace(&program, &options) {
@@ -94,7 +95,8 @@ impl Timers {
             }
             let cpus = cpus.iter().copied().map(Some).chain(cpus.is_empty().then_some(None));
             for cpu in cpus {
-                let info = describe(timer, PmcId::new(format.version, cpu, request.mode, CLASS, row));
+                let info =
+                    describe(timer, PmcId::new(format.version, cpu, request.mode, CLASS, row));
                 self.translator.add_counter((index, cpu), info.pmc, timer.has_user_callers);
                 let code = EventCode((FIRST_CODE + index) as u32);
                 journal.counter(self.system.stamp(), (code, flags), info);
@@ -112,7 +114,12 @@ impl Timers {
         let drops = drops.map_err(errors::tracing)?;
         if transcript.beginning != u64::MAX {
             journal.loss(transcript.time, LossCause::DtraceBufferFull, drops.buffer_full, None);
-            journal.loss(transcript.time, LossCause::Other, drops.variables_full + drops.faults, None);
+            journal.loss(
+                transcript.time,
+                LossCause::Other,
+                drops.variables_full + drops.faults,
+                None,
+            );
         }
         Ok(())
     }

@@ -233,7 +233,14 @@ impl Translator {
             let mut add = |body| transcript.add(&Record::new(time, body), Sighting::Nothing);
             match &happening {
                 Happening::Sample { pmc, tid, cpu, is_user_mode, stack } => {
-                    add(Body::CallChain(CallChain::new(pid, *tid, *pmc, *cpu, *is_user_mode, stack)));
+                    add(Body::CallChain(CallChain::new(
+                        pid,
+                        *tid,
+                        *pmc,
+                        *cpu,
+                        *is_user_mode,
+                        stack,
+                    )));
                 }
                 Happening::ThreadName(tid, name) => {
                     add(Body::ThreadCreate(ThreadCreate::new(*tid, pid, 0, name)));
@@ -244,10 +251,13 @@ impl Translator {
                     add(Body::MapOut(MapOut::new(pid, *start, start.saturating_add(*length))));
                 }
                 Happening::Linker(path) => drop(self.linkers.insert(pid, path.clone())),
-                Happening::Exec(addresses, path) => self.exec((time, pid), *addresses, path, transcript),
+                Happening::Exec(addresses, path) => {
+                    self.exec((time, pid), *addresses, path, transcript)
+                }
                 Happening::Map(region) if region.path.is_empty() => {
                     let regions: Rc<[Region]> = self.system.mappings(pid).into();
-                    let is_it = |seen: &&Region| seen.start == region.start && !seen.path.is_empty();
+                    let is_it =
+                        |seen: &&Region| seen.start == region.start && !seen.path.is_empty();
                     if let Some(seen) = regions.iter().find(is_it) {
                         add_mapping(time, pid, seen, &regions, transcript);
                     }
@@ -277,13 +287,21 @@ impl Translator {
             regions = self.system.mappings(pid);
         }
         // A program is mapped below its libraries.
-        let program = if path.is_empty() { regions.first().map_or(path, |first| &first.path) } else { path };
+        let program =
+            if path.is_empty() { regions.first().map_or(path, |first| &first.path) } else { path };
         let exec = Exec::new(pid, PmcId::NONE, addresses, program);
-        transcript.add(&Record::new(time, Body::Exec(exec)), Sighting::Mappings(regions[..].into()));
+        transcript
+            .add(&Record::new(time, Body::Exec(exec)), Sighting::Mappings(regions[..].into()));
     }
 }
 
-fn add_mapping(time: u64, pid: i32, region: &Region, all: &Rc<[Region]>, transcript: &mut Transcript) {
+fn add_mapping(
+    time: u64,
+    pid: i32,
+    region: &Region,
+    all: &Rc<[Region]>,
+    transcript: &mut Transcript,
+) {
     let map = MapIn::new(pid, 0, region.start, &region.path);
     transcript.add(&Record::new(time, Body::MapIn(map)), Sighting::Mappings(all.clone()));
 }

@@ -28,11 +28,8 @@ const DEPTH_ERROR: usize = 8;
 /// The most folders in a path. A deeper file is found only while its process lives.
 const PATH_DEPTH: usize = 24;
 /// The frame pointer and the stack pointer in a trap frame.
-const REGISTERS: [&str; 2] = if cfg!(target_arch = "aarch64") {
-    ["tf_x[29]", "tf_sp"]
-} else {
-    ["tf_rbp", "tf_rsp"]
-};
+const REGISTERS: [&str; 2] =
+    if cfg!(target_arch = "aarch64") { ["tf_x[29]", "tf_sp"] } else { ["tf_rbp", "tf_rsp"] };
 
 pub fn program(timers: &[Timer], targets: &Targets, depth: usize) -> String {
     let mut script = Script::default();
@@ -75,7 +72,8 @@ impl Script {
             }
             inherited |= u64::from(request.toggles.descendants) << index;
         }
-        let inherit = format!("followed[((struct proc *)arg0)->p_pid] = followed[pid] & {inherited};");
+        let inherit =
+            format!("followed[((struct proc *)arg0)->p_pid] = followed[pid] & {inherited};");
         self.clause("proc:::create", "followed[pid]", &inherit);
     }
 
@@ -99,7 +97,9 @@ impl Script {
         }
         let user_depth = if timer.has_user_callers { depth } else { 1 };
         let is_usual = format!("stackdepth < {}", USUAL_DEPTH - DEPTH_ERROR);
-        for (steps, condition) in [(USUAL_DEPTH, is_usual.clone()), (depth, format!("!({is_usual})"))] {
+        for (steps, condition) in
+            [(USUAL_DEPTH, is_usual.clone()), (depth, format!("!({is_usual})"))]
+        {
             let actions = format!(
                 "{} trace((uint64_t)curthread->td_proc->p_flag); ustack({user_depth}); {}",
                 head(kind::KERNEL_SAMPLE),
@@ -110,22 +110,35 @@ impl Script {
     }
 
     fn changes(&mut self, is_watched: &str) {
-        self.clause("proc:::create", is_watched, &record(kind::FORK, &["((struct proc *)arg0)->p_pid"]));
+        self.clause(
+            "proc:::create",
+            is_watched,
+            &record(kind::FORK, &["((struct proc *)arg0)->p_pid"]),
+        );
         self.clause("proc:::exit", is_watched, &(record(kind::EXIT, &[]) + "followed[pid] = 0;"));
         let modules = "syscall::kldload:return, syscall::kldunload*:return";
         self.clause(modules, "1", &record(kind::MODULES, &[]));
 
         // The first file that an exec checks is its program, and the last is its run-time linker.
-        self.clause("proc:::exec", is_watched, "self->in_exec = 1; self->image = (struct image_params *)0;");
+        self.clause(
+            "proc:::exec",
+            is_watched,
+            "self->in_exec = 1; self->image = (struct image_params *)0;",
+        );
         self.clause(
             "fbt::exec_check_permissions:entry",
             "self->in_exec",
             "self->image = self->image ? self->image : (struct image_params *)arg0; \
              self->linker = ((struct image_params *)arg0)->vp;",
         );
-        let (done, bases) = ("proc:::exec-success", ["self->image->reloc_base", "self->image->et_dyn_addr"]);
+        let (done, bases) =
+            ("proc:::exec-success", ["self->image->reloc_base", "self->image->et_dyn_addr"]);
         self.with_path((done, "self->image"), "self->linker", &record(kind::LINKER, &[]));
-        self.with_path((done, "self->image"), "curthread->td_proc->p_textvp", &record(kind::EXEC, &bases));
+        self.with_path(
+            (done, "self->image"),
+            "curthread->td_proc->p_textvp",
+            &record(kind::EXEC, &bases),
+        );
         self.clause(
             "proc:::exec-success, proc:::exec-failure",
             "self->in_exec",
@@ -139,7 +152,8 @@ impl Script {
             &format!("(arg2 & {PROT_EXEC}) && !(arg3 & {MAP_ANON}) && {is_watched}"),
             "self->length = arg1; self->descriptor = (int)arg4; self->offset = arg5;",
         );
-        let file = "curthread->td_proc->p_fd->fd_files->fdt_ofiles[self->descriptor].fde_file->f_vnode";
+        let file =
+            "curthread->td_proc->p_fd->fd_files->fdt_ofiles[self->descriptor].fde_file->f_vnode";
         let mapped = record(kind::MAP, &["arg0", "self->length", "self->offset"]);
         self.with_path(("syscall::mmap:return", "self->length && !errno"), file, &mapped);
         self.clause(
@@ -183,7 +197,9 @@ impl Script {
         for _ in 0..PATH_DEPTH {
             self.clause(probe, &format!("{is_walking} && !{is_at_root}"), &step);
         }
-        let mount = format!("this->vnode && {is_at_root} ? stringof(this->vnode->v_mount->mnt_stat.f_mntonname) : \"\"");
+        let mount = format!(
+            "this->vnode && {is_at_root} ? stringof(this->vnode->v_mount->mnt_stat.f_mntonname) : \"\""
+        );
         self.clause(probe, predicate, &format!("{actions} trace({mount}); trace(this->path);"));
     }
 }

@@ -2,6 +2,7 @@
 //! structures, and it refuses and drops what the real driver does.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::rc::Rc;
@@ -17,12 +18,26 @@ pub const TSC: u32 = 0;
 pub const AMD: u32 = 2;
 pub const INTEL_FIXED: u32 = 6;
 pub const INTEL: u32 = 7;
+pub const UNCORE: u32 = 9;
 pub const SOFT: u32 = 0x0f;
 pub const ARM: u32 = 0x11;
+/// A class that only libpmc can encode, as Arm's mesh is. One counter serves a memory domain.
+pub const MESH: u32 = 0x17;
+/// The subclasses of AMD's counters.
+pub const L3: u32 = 1;
+pub const FABRIC: u32 = 2;
+/// So many neighbouring CPUs share a last-level cache, and so many a memory domain.
+pub const CACHE_CPUS: u32 = 16;
+pub const DOMAIN_CPUS: u32 = 128;
+const USER_CALL_CHAIN: u32 = 0x100;
 const EV_PMU: u32 = 0x200;
 /// In another order than a real kernel's, as their codes must be looked up.
 const SOFT_EVENTS: [&str; 3] = ["PAGE_FAULT.ALL", "CLOCK.PROF", "CLOCK.HARD"];
 const FIRST_SOFT_EVENT: u32 = 0x2_0000;
+const CYCLES_OF_A_CALL: u64 = 800;
+pub const STAMPS_PER_SECOND: u64 = 2_000_000_000;
+/// A quarter of a tick.
+const STAMPS_BETWEEN_SAMPLES: u64 = STAMPS_PER_SECOND / 4000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Pmc {
@@ -33,6 +48,7 @@ pub struct Pmc {
     pub caps: u32,
     pub flags: u32,
     pub config: u64,
+    pub subclass: u32,
     pub mode: u32,
     pub row: usize,
     pub cpu: Option<u32>,
@@ -40,6 +56,19 @@ pub struct Pmc {
     pub value: u64,
     pub targets: Vec<i32>,
     pub is_running: bool,
+}
+
+impl Pmc {
+    /// The row and the first CPU of the register that it counts in, if it is system-wide.
+    fn register(&self) -> Option<(usize, u32)> {
+        let sharers = match (self.class, self.subclass) {
+            (AMD, L3) | (UNCORE, _) => CACHE_CPUS,
+            (AMD, FABRIC) => u32::MAX,
+            (MESH, _) => DOMAIN_CPUS,
+            _ => 1,
+        };
+        Some((self.row, self.cpu? / sharers * sharers))
+    }
 }
 
 #[derive(Default)]
@@ -55,8 +84,15 @@ pub struct Machine {
     pub attach_errors: Vec<Errno>,
     pub has_free_buffer: bool,
     pub ring_losses: u32,
+    pub late_samples: u64,
     pub pmcs: Vec<Pmc>,
     pub time: u64,
+    /// Whether hardware counters stand still, as a virtual AMD's do.
+    pub has_dead_counters: bool,
+    /// What released counters have left in their registers.
+    pub registers: BTreeMap<(usize, u32), u64>,
+    /// Each takes every CPU from its thread in turn.
+    pub flushes: usize,
     /// Samples that have not reached a buffer: their counter, CPU and record.
     pub(super) ring: Vec<(u32, usize, Vec<u8>)>,
     pub(super) buffers: Vec<Vec<u8>>,
@@ -89,7 +125,7 @@ impl Driver for Fake {
     fn call(&self, op: u32, argument: &mut [u8]) -> Result<(), Errno> {
         let machine = &mut *self.0.borrow_mut();
         let rows = 8 + 104 * machine.rows.len();
-        let sizes = [8, 0, 144, 32, 4, rows, 16, 72, 8, 8, 8, 4, 16, 16, 4, 4, 4, 0, 278_536];
+        let sizes = [8, 0, 144, 32, 4, rows, 16, 72, 8, 8, 8, 4, 16, 16, 4, 4, 4, 0, 278_536, 8];
         assert_eq!(argument.len(), sizes[op as usize], "the structure of operation {op}");
         match op {
             0 => machine.configure_log(word(argument, 4).cast_signed())?,
@@ -107,13 +143,16 @@ impl Driver for Fake {
             }
             8 => machine.attach(word(argument, 0), word(argument, 4).cast_signed())?,
             11 => {
-                let id = machine.pmc(word(argument, 0))?.id;
-                machine.pmcs.retain(|pmc| pmc.id != id);
+                let pmc = machine.pmc(word(argument, 0))?.clone();
+                machine.registers.extend(pmc.register().map(|register| (register, pmc.value)));
+                machine.pmcs.retain(|other| other.id != pmc.id);
             }
             12 => {
                 require(word(argument, 0) == 0x20, Errno::EINVAL)?;
-                let value = machine.pmc(word(argument, 4))?.value;
-                argument[8..].copy_from_slice(&value.to_le_bytes());
+                let step = if machine.has_dead_counters { 0 } else { CYCLES_OF_A_CALL };
+                let pmc = machine.pmc(word(argument, 4))?;
+                pmc.value += step * u64::from(pmc.targets == [pmc.owner]);
+                argument[8..].copy_from_slice(&pmc.value.to_le_bytes());
             }
             13 => {
                 let period = long(argument, 0).max(machine.least_period);
@@ -148,6 +187,10 @@ impl Driver for Fake {
                     put(argument, 8 + 68 * index + 64, &[FIRST_SOFT_EVENT + index as u32]);
                 }
             }
+            19 if machine.version >> 24 == 10 => {
+                let class = machine.pmc(word(argument, 0))?.class;
+                put(argument, 4, &[caps(class)]);
+            }
             _ => return Err(Errno::EINVAL),
         }
         Ok(())
@@ -163,17 +206,30 @@ impl Machine {
         }
     }
 
-    /// Interrupts `pid` on `cpu`, for each counter that would.
+    /// Interrupts `pid` on `cpu` in user space, for each counter that would.
     pub fn sample(&mut self, cpu: usize, pid: i32, stack: &[u64]) {
+        self.interrupt(cpu, pid, &[], Some(stack));
+    }
+
+    /// `user` is `None` if the thread stays in the kernel for over a tick.
+    pub fn interrupt(&mut self, cpu: usize, pid: i32, kernel: &[u64], user: Option<&[u64]>) {
+        self.time += STAMPS_BETWEEN_SAMPLES;
         for pmc in self.pmcs.clone() {
             let interrupts = ![INTEL, AMD].contains(&pmc.class) || pmc.config & 1 << 20 != 0;
             let watches = pmc.cpu == Some(cpu as u32) || pmc.targets.contains(&pid);
-            if pmc.is_running && pmc.mode.is_multiple_of(2) && interrupts && watches {
-                let tid = 100_000 + pid.cast_unsigned();
-                let chain = CallChain::new(pid, tid, PmcId(pmc.id), cpu as u16, true, stack);
-                let record = self.encode(Body::CallChain(chain));
-                self.ring.push((pmc.id, cpu, record));
+            if !(pmc.is_running && pmc.mode.is_multiple_of(2) && interrupts && watches) {
+                continue;
             }
+            let waits = kernel.is_empty() || pmc.flags & USER_CALL_CHAIN != 0;
+            let Some(user) = (if waits { user } else { Some(&[][..]) }) else {
+                self.late_samples += 1;
+                continue;
+            };
+            let (tid, stack) = (100_000 + pid.cast_unsigned(), [kernel, user].concat());
+            let chain =
+                CallChain::new(pid, tid, PmcId(pmc.id), cpu as u16, kernel.is_empty(), &stack);
+            let record = self.encode(Body::CallChain(chain));
+            self.ring.push((pmc.id, cpu, record));
         }
     }
 
@@ -214,7 +270,7 @@ impl Machine {
                 }
             }
         });
-        let start = Initialize::new(Version(self.version), CpuType::GENERIC, 1000, 1, 0, b"");
+        let start = Initialize::new(Version(self.version), CpuType::GENERIC, 0, 1, 0, b"");
         self.log(0, Body::Initialize(start));
         self.queue(0);
         Ok(())
@@ -222,6 +278,7 @@ impl Machine {
 
     fn flush(&mut self) -> Result<(), Errno> {
         require(self.writer.is_some(), Errno::EINVAL)?;
+        self.flushes += 1;
         for (_, cpu, record) in std::mem::take(&mut self.ring) {
             self.buffers[cpu].extend(record);
         }
@@ -257,9 +314,9 @@ impl Machine {
         require(cpu.is_none_or(|cpu| self.cpus[cpu as usize]), Errno::ENXIO)?;
         require(!(is_system && self.is_unprivileged), Errno::EPERM)?;
 
-        let is_x86 = [INTEL, INTEL_FIXED, AMD].contains(&class);
+        let is_x86 = [INTEL, INTEL_FIXED, UNCORE, AMD].contains(&class);
         require((flags & EV_PMU != 0) == (is_x86 && self.version >> 24 == 10), Errno::EINVAL)?;
-        require(flags & 0x100 == 0 || samples && flags & 0x80 != 0, Errno::EINVAL)?;
+        require(flags & USER_CALL_CHAIN == 0 || samples && flags & 0x80 != 0, Errno::EINVAL)?;
         require(flags & 0xc == 0 || !is_system, Errno::EINVAL)?;
         require((wanted | u32::from(samples)) & !caps(class) == 0, Errno::EOPNOTSUPP)?;
         let name = SOFT_EVENTS.get(event.wrapping_sub(FIRST_SOFT_EVENT) as usize);
@@ -268,6 +325,7 @@ impl Machine {
             TSC => event == 0x1000 && mode == 1,
             ARM => (0x1_4100..0x1_4500).contains(&event),
             INTEL_FIXED => matches!(config & 0xffff, 0x3c | 0xc0),
+            INTEL => config & 0xff != 0,
             _ => true,
         };
         require(is_valid, Errno::EINVAL)?;
@@ -286,20 +344,12 @@ impl Machine {
         };
         let (id, rate) = (cpu.unwrap_or(0xfff) << 20 | kind | row as u32, long(request, 32));
         let (owner, period) = (std::process::id().cast_signed(), rate.max(self.least_period));
-        self.pmcs.push(Pmc {
-            id,
-            owner,
-            class,
-            event,
-            caps: wanted,
-            flags,
-            config,
-            mode,
-            row,
-            cpu,
-            period,
-            ..Pmc::default()
-        });
+        let subclass = word(request, 48);
+        let mut pmc = Pmc { id, owner, class, event, flags, config, subclass, ..Pmc::default() };
+        (pmc.caps, pmc.mode, pmc.row, pmc.cpu, pmc.period) = (wanted, mode, row, cpu, period);
+        let stale = pmc.register().and_then(|register| self.registers.get(&register));
+        pmc.value = stale.copied().unwrap_or(0);
+        self.pmcs.push(pmc);
         let name = name.filter(|_| class == SOFT).map(|name| name.as_bytes());
         self.log(
             0,
@@ -319,10 +369,18 @@ impl Machine {
     }
 
     fn start(&mut self, id: u32) -> Result<(), Errno> {
-        let has_log = self.writer.is_some();
+        let (has_log, register) = (self.writer.is_some(), self.pmc(id)?.register());
+        let is_in_use = |pmc: &Pmc| pmc.is_running && pmc.register() == register;
+        assert!(register.is_none() || !self.pmcs.iter().any(is_in_use), "the kernel panics");
         let pmc = self.pmc(id)?;
         require(has_log || pmc.mode % 2 == 1 && pmc.flags & 0xc == 0, Errno::EDOOFUS)?;
-        assert!(pmc.cpu.is_some() || !pmc.targets.is_empty(), "it would attach to its owner");
+        if pmc.cpu.is_none() && pmc.targets.is_empty() {
+            assert!(pmc.mode % 2 == 1, "a sampler that is attached to its owner logs nothing");
+            pmc.targets.push(pmc.owner);
+        }
+        if pmc.class != TSC {
+            pmc.value = 0;
+        }
         pmc.is_running = true;
         Ok(())
     }
@@ -332,6 +390,9 @@ fn caps(class: u32) -> u32 {
     match class {
         INTEL => 0x3ff,
         AMD | ARM => 0x1ff,
+        // These know no privilege levels.
+        UNCORE => 0x1f8,
+        MESH => 0x2160,
         TSC => 0x20,
         _ => 0x67,
     }

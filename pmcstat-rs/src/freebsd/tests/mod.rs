@@ -1,7 +1,9 @@
 //! The back end against a fake FreeBSD.
 
+mod big_machines;
 mod driver;
 mod system;
+mod user_callers;
 
 use std::os::unix::fs::MetadataExt;
 
@@ -144,10 +146,10 @@ fn events_get_the_encoding_of_their_processor() {
     for version in [MAJOR_9, MAJOR_10] {
         for (rows, event, expected) in [
             (&AN_INTEL[..], "cycles", (INTEL_FIXED, 0, 0x3c | BOTH | INTERRUPT)),
-            (&AN_INTEL, "branches,usr", (INTEL, 42, 0xc4 | USER | INTERRUPT)),
+            (&AN_INTEL, "branches,usr", (INTEL, 0, 0xc4 | USER | INTERRUPT)),
             (&AN_INTEL, "cycles,cmask=2,inv,edge", (INTEL, 0, 0x0284_003c | BOTH | INTERRUPT)),
             (&AN_INTEL, "llc-misses", (INTEL, 0, 0x412e | BOTH | INTERRUPT)),
-            (&AN_INTEL, MODEL_EVENT, (INTEL, 77, 0x010e | BOTH | INTERRUPT)),
+            (&AN_INTEL, MODEL_EVENT, (INTEL, 0, 0x010e | BOTH | INTERRUPT)),
             (&amd, "branch-misses", (AMD, 0, 0xc3 | BOTH | INTERRUPT)),
             (&amd, "r1234", (AMD, 0, 0x1234 | BOTH | INTERRUPT)),
             (&arm, "instructions", (ARM, 0x1_4108, 0)),
@@ -158,7 +160,7 @@ fn events_get_the_encoding_of_their_processor() {
         }
     }
     assert_eq!(allocated(&Host::new(MAJOR_10, &arm), "-P cycles,os").caps & 6, 4);
-    assert_eq!(allocated(&Host::new(MAJOR_9, &amd), "-d -U -P cycles").flags, 0x182);
+    assert_eq!(allocated(&Host::new(MAJOR_9, &amd), "-d -U -P cycles").flags, 0x82);
     assert_eq!(allocated(&Host::new(MAJOR_9, &amd), "-W -E -p cycles").flags, 0xc);
 }
 
@@ -176,7 +178,9 @@ fn a_frequency_becomes_a_period_and_a_raised_period_is_told() {
         host.machine().least_period = 1000;
         let run = host.start("-S cycles -O log").unwrap();
         assert!(
-            run.warnings.contains("using the CLOCK.PROF timer") && run.warnings.contains(cure),
+            ["using the CLOCK.PROF timer", "run as root", cure]
+                .iter()
+                .all(|part| run.warnings.contains(part)),
             "{}",
             run.warnings
         );
@@ -190,7 +194,7 @@ fn a_frequency_becomes_a_period_and_a_raised_period_is_told() {
 
 #[test]
 fn a_narrow_counter_s_total_never_falls() {
-    let host = Host::new(MAJOR_10, &[(ARM, 32)]);
+    let host = Host::new(MAJOR_9, &[(ARM, 32)]);
     let mut run = host.start("-c 2 -s cycles").unwrap();
     let totals = [0xffff_0000, 0x10, 0xffff_0000, 0x20].map(|value| {
         host.machine().pmcs[0].value = value;
@@ -200,16 +204,35 @@ fn a_narrow_counter_s_total_never_falls() {
 }
 
 #[test]
+fn a_count_owes_nothing_to_the_run_before() {
+    let host = Host::new(MAJOR_10, &AN_INTEL);
+    for (event, gain) in [("branches", 40_120), ("branches", 9), ("tsc", 500), ("tsc", 70)] {
+        let mut run = host.start(&format!("-c 2 -s {event}")).unwrap();
+        host.machine().pmcs[0].value += gain;
+        assert_eq!(run.stop()[0].total, gain, "{event}");
+    }
+}
+
+#[test]
+fn counters_that_never_count_are_not_used() {
+    let host = Host::new(MAJOR_10, &[(AMD, 48); 6]);
+    host.machine().has_dead_counters = true;
+    assert_eq!(allocated(&host, "-P cycles").class, SOFT);
+    assert_refused(&host, "-p instructions app", Status::System, "no working counters");
+}
+
+#[test]
 fn each_refusal_names_its_cure() {
     let host = || Host::new(MAJOR_10, &AN_INTEL);
     let unloaded = Host { is_unloaded: true, ..host() };
     assert_refused(&unloaded, "-s cycles", Status::Unavailable, "kldload hwpmc");
+    assert_refused(&unloaded, "-O log app", Status::Unavailable, "or record as root");
     assert_refused(&Host::new(0x0b00_0000, &[]), "-s cycles", Status::Unavailable, "9 or 10");
     assert_refused(&host(), "-S tsc -O log", Status::System, "only counts");
     assert_refused(&host(), "-c 1 -s cycles", Status::System, "these are: 0,2");
     assert_refused(&host(), "-s uops_isued.any", Status::System, "did you mean uops_issued.any");
     assert_refused(&host(), "-s page-faults,usr", Status::System, "takes no qualifier");
-    assert_refused(&Host::new(MAJOR_9, &[]), "-s branches", Status::System, "no counters");
+    assert_refused(&Host::new(MAJOR_9, &[]), "-s branches", Status::System, "no working counters");
 
     let ordinary = host();
     ordinary.machine().is_unprivileged = true;
@@ -244,12 +267,17 @@ fn a_process_in_mid_exec_is_attached_a_moment_later() {
 }
 
 #[test]
-fn every_listed_event_is_accepted_or_refused_with_a_reason() {
-    let host = || Host::new(MAJOR_10, &AN_INTEL);
-    let events = super::FreeBsd(std::rc::Rc::new(host())).events().unwrap();
-    let refused =
-        events.iter().filter_map(|event| host().start(&format!("-s {}", event.name)).err());
-    let reasons: Vec<_> = refused.map(|failure| failure.message).collect();
-    assert!(reasons.iter().all(|reason| reason.contains("on this processor")), "{reasons:#?}");
-    assert_eq!(events.len() - reasons.len(), 14);
+fn every_listed_event_is_taken() {
+    for (rows, listed, unlisted) in [
+        (&AN_INTEL[..], MODEL_EVENT, "refused_by_the_driver"),
+        (&[], "page-faults", "instructions"),
+    ] {
+        let host = || Host::new(MAJOR_10, rows);
+        let events = super::FreeBsd(std::rc::Rc::new(host())).events().unwrap();
+        let has = |name| events.iter().any(|event| event.name == name);
+        assert!(has(listed) && !has(unlisted));
+        for event in &events {
+            host().start(&format!("-s {}", event.name)).unwrap();
+        }
+    }
 }
