@@ -20,8 +20,6 @@ pub struct Drops {
     pub buffer_full: u64,
     /// Assignments for which the memory for variables had none.
     pub variables_full: u64,
-    /// Clauses that met a bad address.
-    pub faults: u64,
 }
 
 /// Why DTrace does not run.

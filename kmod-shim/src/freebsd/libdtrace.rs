@@ -66,7 +66,6 @@ functions!(Functions {
     dtrace_program_strcompile(Handle, *const c_char, c_int, u32, c_int, *const c_void) -> *mut c_void;
     dtrace_program_exec(Handle, *mut c_void, *mut c_void) -> c_int;
     dtrace_handle_drop(Handle, Callback<DropData>, *mut c_void) -> c_int;
-    dtrace_handle_err(Handle, Callback<c_void>, *mut c_void) -> c_int;
     dtrace_go(Handle) -> c_int;
     dtrace_stop(Handle) -> c_int;
     dtrace_status(Handle) -> c_int;
@@ -124,7 +123,6 @@ impl Consumer {
             own.check(if compiled.is_null() { -1 } else { 0 })?;
             own.check((library.dtrace_program_exec)(handle, compiled, ptr::null_mut()))?;
             own.check((library.dtrace_handle_drop)(handle, on_drop, own.drops.cast()))?;
-            own.check((library.dtrace_handle_err)(handle, on_fault, own.drops.cast()))?;
         }
         Ok(own)
     }
@@ -218,11 +216,5 @@ unsafe extern "C" fn on_drop(data: *const DropData, drops: *mut c_void) -> c_int
         DTRACEDROP_PRINCIPAL => drops.buffer_full += data.drops,
         _ => drops.variables_full += data.drops,
     }
-    DTRACE_HANDLE_OK
-}
-
-unsafe extern "C" fn on_fault(_: *const c_void, drops: *mut c_void) -> c_int {
-    // SAFETY: the library passes the pointer that it was given.
-    unsafe { (*drops.cast::<Drops>()).faults += 1 };
     DTRACE_HANDLE_OK
 }

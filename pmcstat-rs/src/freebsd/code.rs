@@ -2,7 +2,8 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use kmod_shim::freebsd::{Region, System};
@@ -141,6 +142,8 @@ impl Code {
         }
         let path = [root.unwrap_or(self.roots.of(subject.pid)), path].concat();
         let inode = region.map(|region| region.inode).filter(|&inode| inode != 0);
+        // So that a file is read once, however it came to be known.
+        let inode = inode.or_else(|| Some(Path::new(OsStr::from_bytes(&path)).metadata().ok()?.ino()));
         let proof = inode.map_or(Proof::None, |inode| Proof::Inode(0, inode));
         let routes = || {
             Vec::from_iter(path.starts_with(b"/").then(|| PathBuf::from(OsStr::from_bytes(&path))))

@@ -16,7 +16,7 @@ pub use destination::{Destination, is_address, is_compressed};
 pub use files::{Files, Opened, Proof};
 use labels::Labeller;
 pub use labels::Labels;
-use pmc_image::{ElfAddress, ElfFile};
+use pmc_image::{ElfAddress, ElfFile, Role};
 use pmclog_format::extension::{
     Capture, EventInfo, Extension, ImageInfo, Loss, LossCause, Mapping, SampleWord,
 };
@@ -155,6 +155,9 @@ impl Journal {
     pub fn load_names(&mut self, images: &[u32]) {
         for (_, names) in self.batch.images.added.iter_mut().filter(|new| images.contains(&new.0)) {
             names.open(false);
+            // The first question has the whole unwind table indexed.
+            let image = names.image().filter(|image| image.identity().role == Role::User);
+            image.map(|image| image.frame_at(ElfAddress(0)));
         }
     }
 

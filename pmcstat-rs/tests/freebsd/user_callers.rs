@@ -16,7 +16,7 @@ fn long_and_short_calls_keep_their_shares_and_have_their_own_callers() {
 
         let stacks = stacks(&scratch, "--comm work");
         let (reads, short) = (share(&stacks, &["sys_read"]), share(&stacks, &["sys_getppid"]));
-        let whole = share(&stacks, &["main;", "read_long;", "sys_read;", "dofileread;"]);
+        let whole = share(&stacks, &["main;", "read_long;", "sys_read;", "kern_readv;"]);
         println!(
             "{name}: {truth}reads {reads:.3}, whole {whole:.3}, cut {:.3}",
             share(&stacks, &["[cut]"])

@@ -66,6 +66,7 @@ impl Timers {
             buffer_size.unwrap_or((ALL_BUFFERS / online.len().max(1) as u64).clamp(least, most));
         let options = [("bufsize", size.to_string()), ("strsize", "1024".into())];
         let program = script::program(&timers, targets, max_depth(&*system));
+        if std::env::var("DBG").is_ok() { std::fs::write("out/script.d", &program).unwrap(); }
         let tracer = match system.dtrace(&program, &options) {
             Ok(tracer) => tracer,
             Err(refusal) => return Ok(Err(refusal)),
@@ -97,7 +98,7 @@ impl Timers {
             for cpu in cpus {
                 let info =
                     describe(timer, PmcId::new(format.version, cpu, request.mode, CLASS, row));
-                self.translator.add_counter((index, cpu), info.pmc, timer.has_user_callers);
+                self.translator.add_counter((index, cpu), info.pmc);
                 let code = EventCode((FIRST_CODE + index) as u32);
                 journal.counter(self.system.stamp(), (code, flags), info);
             }
@@ -112,12 +113,13 @@ impl Timers {
         let drops = self.tracer.take(&mut |firing| self.translator.take(firing));
         self.translator.pass_on(transcript);
         let drops = drops.map_err(errors::tracing)?;
+        let faults = std::mem::take(&mut self.translator.faults);
         if transcript.beginning != u64::MAX {
             journal.loss(transcript.time, LossCause::DtraceBufferFull, drops.buffer_full, None);
             journal.loss(
                 transcript.time,
                 LossCause::Other,
-                drops.variables_full + drops.faults,
+                drops.variables_full + faults,
                 None,
             );
         }

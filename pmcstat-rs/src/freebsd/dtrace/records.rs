@@ -15,13 +15,23 @@ use crate::freebsd::order::Sighting;
 use crate::freebsd::transcript::Transcript;
 use crate::freebsd::{max_depth, stamps_per_second};
 
-const P_KPROC: u64 = 0x4;
 /// A comparison of the clocks can only be late, so the best of so many recent ones counts.
 const CLOCK_COMPARISONS: usize = 8;
 
+struct Sample {
+    pmc: PmcId,
+    tid: u32,
+    cpu: u16,
+    /// Empty for a sample in user space.
+    kernel: Vec<u64>,
+    user: Vec<u64>,
+    /// The return address that `user` lacks, as its innermost function has no frame.
+    skipped: Option<u64>,
+}
+
 /// A firing, kept until its pass is over and can be put in order.
 enum Happening {
-    Sample { pmc: PmcId, tid: u32, cpu: u16, is_user_mode: bool, stack: Vec<u64> },
+    Sample(Sample),
     ThreadName(u32, Vec<u8>),
     Fork(i32),
     Exit,
@@ -36,8 +46,10 @@ pub struct Translator {
     system: Rc<dyn System>,
     stamps_per_second: u64,
     max_depth: usize,
-    /// By timer and CPU, with whether samples in the kernel get their user callers.
-    counters: HashMap<(usize, Option<u32>), (PmcId, bool)>,
+    /// By timer and CPU.
+    counters: HashMap<(usize, Option<u32>), PmcId>,
+    /// For each CPU, the place among `happenings` of the sample whose user stack may follow.
+    open_samples: HashMap<u16, usize>,
     /// What to add to DTrace's time, once that is in stamps.
     clock_offsets: VecDeque<i64>,
     /// With their times and processes.
@@ -47,6 +59,8 @@ pub struct Translator {
     /// The run-time linker of each exec that is under way.
     linkers: HashMap<i32, Vec<u8>>,
     kernel_files: Rc<[Region]>,
+    /// The records that are missing because their clause met a bad address.
+    pub faults: u64,
 }
 
 /// The fields of a firing, taken in order.
@@ -77,11 +91,11 @@ impl<'a> Fields<'a> {
     }
 
     fn kernel_stack(&mut self) -> Option<Vec<u64>> {
-        let (pc, code, top) = (self.number()?, self.number()?, [self.number()?, self.number()?]);
+        let (pc, skipped) = (self.number()?, self.skipped_caller());
         let mut stack = vec![pc];
         let mut callers = std::iter::from_fn(|| self.number()).peekable();
         if cfg!(target_arch = "x86_64") && callers.peek().is_some() {
-            stack.extend(caller_without_frame(code as u32).map(|word| top[word]));
+            stack.extend(skipped);
         }
         stack.extend(callers);
         if cfg!(target_arch = "aarch64") {
@@ -93,18 +107,19 @@ impl<'a> Fields<'a> {
         stack.truncate(stack.iter().take_while(|&&address| address >> 63 != 0).count());
         Some(stack)
     }
-}
 
-/// Which word of the stack is the return address, if the amd64 instruction that begins with `code`
-/// is one at which its function has no frame.
-fn caller_without_frame(code: u32) -> Option<usize> {
-    const PUSH_RBP: u8 = 0x55;
-    const RET: u8 = 0xc3;
-    match code.to_le_bytes() {
-        [PUSH_RBP, 0x48, 0x89, 0xe5] | [RET, ..] => Some(0),
-        // mov %rsp, %rbp
-        [0x48, 0x89, 0xe5, _] => Some(1),
-        _ => None,
+    /// Takes the start of an amd64 instruction and the top two words of the stack. Like hwpmc, it
+    /// knows the instructions at which a function's frame is not yet there, or gone.
+    fn skipped_caller(&mut self) -> Option<u64> {
+        const PUSH_RBP: u8 = 0x55;
+        const RET: u8 = 0xc3;
+        let (code, top, second) = (self.number()? as u32, self.number()?, self.number()?);
+        match code.to_le_bytes() {
+            [PUSH_RBP, 0x48, 0x89, 0xe5] | [RET, ..] => Some(top),
+            // mov %rsp, %rbp
+            [0x48, 0x89, 0xe5, _] => Some(second),
+            _ => None,
+        }
     }
 }
 
@@ -116,16 +131,18 @@ impl Translator {
             max_depth: max_depth(&*system),
             system,
             counters,
+            open_samples: HashMap::default(),
             clock_offsets,
             happenings,
             thread_names,
             linkers,
             kernel_files: Rc::default(),
+            faults: 0,
         }
     }
 
-    pub fn add_counter(&mut self, key: (usize, Option<u32>), pmc: PmcId, has_user_callers: bool) {
-        self.counters.insert(key, (pmc, has_user_callers));
+    pub fn add_counter(&mut self, key: (usize, Option<u32>), pmc: PmcId) {
+        self.counters.insert(key, pmc);
     }
 
     /// Tells what the kernel and these processes, or else all, have mapped by now.
@@ -173,7 +190,18 @@ impl Translator {
                 return None;
             }
             kind::USER_SAMPLE | kind::KERNEL_SAMPLE => {
-                self.read_sample((time, pid, cpu), kind == kind::USER_SAMPLE, fields)?
+                self.open_samples.remove(&cpu);
+                let sample = self.read_sample((time, pid, cpu), kind == kind::USER_SAMPLE, fields)?;
+                self.open_samples.insert(cpu, self.happenings.len());
+                Happening::Sample(sample)
+            }
+            kind::USER_TOP | kind::USER_STACK | kind::PART_OF_USER_STACK => {
+                self.add_to_sample(kind, (pid, cpu), fields);
+                return None;
+            }
+            kind::FAULT => {
+                self.faults += 1;
+                return None;
             }
             kind::FORK => Happening::Fork(fields.number()? as i32),
             kind::EXIT => Happening::Exit,
@@ -202,10 +230,10 @@ impl Translator {
         (time, pid, cpu): (u64, i32, u16),
         is_user_mode: bool,
         mut fields: Fields<'_>,
-    ) -> Option<Happening> {
+    ) -> Option<Sample> {
         let (timer, tid) = (fields.number()? as usize, fields.number()? as u32);
         let counter = |cpu| self.counters.get(&(timer, cpu)).copied();
-        let (pmc, has_user_callers) = counter(Some(cpu.into())).or_else(|| counter(None))?;
+        let pmc = counter(Some(cpu.into())).or_else(|| counter(None))?;
         let (name, process_name) = (fields.text()?, fields.text()?);
         // A thread without a name of its own has its process's, which the log knows at any time.
         let name = if name == process_name { &[] } else { name };
@@ -214,33 +242,41 @@ impl Translator {
             self.thread_names.insert(tid, (pid, name.into()));
             self.happenings.push((time, pid, Happening::ThreadName(tid, name.into())));
         }
-        let mut stack: Vec<_> = if is_user_mode {
-            fields.user_stack()?.collect()
-        } else {
-            let has_user_callers = fields.number()? & P_KPROC == 0 && has_user_callers;
-            let callers = fields.user_stack()?.filter(|_| has_user_callers);
-            fields.kernel_stack()?.into_iter().chain(callers).collect()
+        let user = fields.user_stack()?.filter(|_| is_user_mode).collect();
+        let kernel = if is_user_mode { Vec::new() } else { fields.kernel_stack()? };
+        Some(Sample { pmc, tid, cpu, kernel, user, skipped: None })
+    }
+
+    fn add_to_sample(&mut self, kind: u64, (pid, cpu): (i32, u16), mut fields: Fields<'_>) {
+        let open = self.open_samples.get(&cpu).map(|&place| &mut self.happenings[place]);
+        // A full buffer may have dropped the sample that this belongs to.
+        let Some((_, _, Happening::Sample(sample))) = open.filter(|open| open.1 == pid) else {
+            return;
         };
-        stack.truncate(self.max_depth);
-        Some(Happening::Sample { pmc, tid, cpu, is_user_mode, stack })
+        match kind {
+            kind::USER_TOP => sample.skipped = fields.skipped_caller(),
+            _ => sample.user = fields.user_stack().into_iter().flatten().collect(),
+        }
+        if kind == kind::USER_STACK {
+            self.open_samples.remove(&cpu);
+        }
     }
 
     /// Passes on what has been taken.
     pub fn pass_on(&mut self, transcript: &mut Transcript) {
+        self.open_samples.clear();
         let offset = self.clock_offsets.iter().copied().max().unwrap_or(0);
         for (time, pid, happening) in std::mem::take(&mut self.happenings) {
             let time = time.wrapping_add_signed(offset);
             let mut add = |body| transcript.add(&Record::new(time, body), Sighting::Nothing);
             match &happening {
-                Happening::Sample { pmc, tid, cpu, is_user_mode, stack } => {
-                    add(Body::CallChain(CallChain::new(
-                        pid,
-                        *tid,
-                        *pmc,
-                        *cpu,
-                        *is_user_mode,
-                        stack,
-                    )));
+                Happening::Sample(Sample { pmc, tid, cpu, kernel, user, skipped }) => {
+                    let (innermost, callers) = user.split_at(user.len().min(1));
+                    let skipped = skipped.as_slice().iter().filter(|_| !user.is_empty());
+                    let stack = kernel.iter().chain(innermost).chain(skipped).chain(callers);
+                    let stack: Vec<_> = stack.copied().take(self.max_depth).collect();
+                    let chain = CallChain::new(pid, *tid, *pmc, *cpu, kernel.is_empty(), &stack);
+                    add(Body::CallChain(chain));
                 }
                 Happening::ThreadName(tid, name) => {
                     add(Body::ThreadCreate(ThreadCreate::new(*tid, pid, 0, name)));

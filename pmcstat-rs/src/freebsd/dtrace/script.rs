@@ -19,12 +19,19 @@ pub mod kind {
     pub const MAP: u64 = 7;
     pub const UNMAP: u64 = 8;
     pub const MODULES: u64 = 9;
+    pub const FAULT: u64 = 10;
+    /// These three add to the sample before them.
+    pub const USER_TOP: u64 = 11;
+    pub const USER_STACK: u64 = 12;
+    pub const PART_OF_USER_STACK: u64 = 13;
 }
 
 /// Most kernel stacks are shallower than this, and get a clause with fewer steps.
 const USUAL_DEPTH: usize = 32;
 /// The most frames by which DTrace's own count of a stack's depth is too low.
 const DEPTH_ERROR: usize = 8;
+/// The depths that are tried in turn if a user stack leads to a bad address.
+const PARTS: [usize; 10] = [2, 3, 4, 6, 8, 12, 16, 24, 32, 64];
 /// The most folders in a path. A deeper file is found only while its process lives.
 const PATH_DEPTH: usize = 24;
 /// The frame pointer and the stack pointer in a trap frame.
@@ -44,6 +51,7 @@ pub fn program(timers: &[Timer], targets: &Targets, depth: usize) -> String {
     }
     let is_whole_machine = timers.iter().any(|timer| timer.request.mode.is_system());
     script.changes(if is_whole_machine { "1" } else { "followed[pid]" });
+    script.clause("ERROR", "!this->may_fail", &record(kind::FAULT, &[]));
     script.0
 }
 
@@ -85,28 +93,46 @@ impl Script {
         };
         let head = |kind| {
             record(kind, &[&index.to_string(), "curthread->td_tid"])
-                + "trace(curthread->td_name); trace(curthread->td_proc->p_comm); "
+                + "trace(curthread->td_name); trace(curthread->td_proc->p_comm); ustack(1); "
         };
-        let depth = if timer.request.has_call_chains() { depth } else { 1 };
+        let has_chains = timer.request.has_call_chains();
+        self.clause(&probe, "1", "this->wants = 0;");
         if spec.user || !spec.kernel {
-            let actions = format!("{} ustack({depth});", head(kind::USER_SAMPLE));
+            let actions = format!("{} this->wants = {};", head(kind::USER_SAMPLE), u8::from(has_chains));
             self.clause(&probe, &format!("!arg0 && arg1 && {is_watched}"), &actions);
         }
-        if spec.user && !spec.kernel {
-            return;
-        }
-        let user_depth = if timer.has_user_callers { depth } else { 1 };
         let is_usual = format!("stackdepth < {}", USUAL_DEPTH - DEPTH_ERROR);
-        for (steps, condition) in
-            [(USUAL_DEPTH, is_usual.clone()), (depth, format!("!({is_usual})"))]
-        {
+        let ways = [(USUAL_DEPTH, is_usual.clone()), (depth, format!("!({is_usual})"))];
+        for (steps, condition) in ways.iter().filter(|_| spec.kernel || !spec.user) {
+            const P_KPROC: u32 = 4;
             let actions = format!(
-                "{} trace((uint64_t)curthread->td_proc->p_flag); ustack({user_depth}); {}",
+                "{} {} this->wants = {} && !(curthread->td_proc->p_flag & {P_KPROC});",
                 head(kind::KERNEL_SAMPLE),
-                kernel_stack(steps.min(depth) - 1)
+                kernel_stack(if has_chains { depth.min(*steps) - 1 } else { 0 }),
+                u8::from(timer.has_user_callers),
             );
             self.clause(&probe, &format!("arg0 && {is_watched} && {condition}"), &actions);
         }
+        self.user_stack(&probe, depth);
+    }
+
+    /// A clause that meets a bad address records nothing, and code without frame pointers leads
+    /// `ustack` to many. So these are apart from the sample's own clause.
+    fn user_stack(&mut self, probe: &str, depth: usize) {
+        self.clause(probe, "1", "this->may_fail = 1;");
+        if cfg!(target_arch = "x86_64") {
+            let word = |at| format!("*(uint64_t *)copyin(curthread->td_frame->tf_rsp + {at}, 8)");
+            let code = "*(uint32_t *)copyin(curthread->td_frame->tf_rip, 4)";
+            self.clause(probe, "this->wants", &record(kind::USER_TOP, &[code, &word(0), &word(8)]));
+        }
+        let whole = format!("{} ustack({depth}); this->wants = 0;", record(kind::USER_STACK, &[]));
+        self.clause(probe, "this->wants", &whole);
+        for part in PARTS.into_iter().filter(|&part| part < depth) {
+            let head = record(kind::PART_OF_USER_STACK, &[]);
+            let actions = format!("this->wants = 0; {head} ustack({part}); this->wants = 1;");
+            self.clause(probe, "this->wants", &actions);
+        }
+        self.clause(probe, "1", "this->may_fail = 0;");
     }
 
     fn changes(&mut self, is_watched: &str) {
@@ -154,7 +180,9 @@ impl Script {
         );
         let file =
             "curthread->td_proc->p_fd->fd_files->fdt_ofiles[self->descriptor].fde_file->f_vnode";
-        let mapped = record(kind::MAP, &["arg0", "self->length", "self->offset"]);
+        // The probe's own argument has only 32 bits.
+        let address = "curthread->td_uretoff.tdu_retval[0]";
+        let mapped = record(kind::MAP, &[address, "self->length", "self->offset"]);
         self.with_path(("syscall::mmap:return", "self->length && !errno"), file, &mapped);
         self.clause(
             "syscall::mmap:return",
