@@ -103,7 +103,8 @@ impl Stop {
         let signal = loop {
             match self.signal() {
                 Some(signal) => break signal,
-                None => sleep(WATCH_INTERVAL),
+                // Seldom, so as to stay out of a profile of the whole machine.
+                None => sleep(5 * WATCH_INTERVAL),
             }
         };
         loop {

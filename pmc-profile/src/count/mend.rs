@@ -60,8 +60,25 @@ pub struct Link {
     is_named: bool,
     is_entry: bool,
     is_generated: bool,
-    /// Whether it is where amd64 takes a trap, which leaves no return address for the trapped code.
-    is_trap: bool,
+    trap: Option<Trap>,
+}
+
+/// What FreeBSD's entry for traps in the kernel does to the chain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Trap {
+    /// On amd64 the trapped function is missing.
+    SkipsOne,
+    /// On arm64 the frame pointer leads to stale words of the stack.
+    BreaksChain,
+}
+
+impl Trap {
+    fn of(name: &[u8]) -> Option<Self> {
+        match name {
+            b"calltrap" => Some(Self::SkipsOne),
+            _ => name.starts_with(b"handle_el1h_").then_some(Self::BreaksChain),
+        }
+    }
 }
 
 impl Link {
@@ -75,7 +92,7 @@ impl Link {
         let function = image.function_at(address).0;
         let name = function.map_or(&b""[..], |function| function.name);
         if place.is_kernel() || !is_trusted(id) {
-            return Self { is_trap: place.is_kernel() && name == b"calltrap", ..Self::default() };
+            return Self { trap: Trap::of(name).filter(|_| place.is_kernel()), ..Self::default() };
         }
         // Go marks the functions that are written in assembly.
         let name = name.strip_suffix(b".abi0").unwrap_or(name);
@@ -150,20 +167,26 @@ pub fn mend(
     mended: &mut Vec<Mended>,
 ) -> Option<Cut> {
     let length = true_length(stack, context);
+    let mut is_broken = false;
     for (index, &(place, link)) in stack[..length].iter().enumerate() {
+        if is_broken && place.is_kernel() {
+            continue;
+        }
         if index > 0 && stack[index - 1].1.frame == FrameKind::Frameless {
             mended.extend(skipped_caller(stack[index - 1], (place, link)).map(Mended::Added));
         }
-        if index > 0 && stack[index - 1].1.is_trap && place.is_kernel() {
+        let follows_trap = index > 0 && stack[index - 1].1.trap.is_some() && place.is_kernel();
+        if is_broken || follows_trap {
             mended.push(Mended::Added(Place::mark(Code::Gap)));
         }
+        is_broken = link.trap == Some(Trap::BreaksChain);
         mended.push(match link.call {
             // No call precedes it, so the step back would leave its function.
             Some(Call::Signal) => Mended::Added(place.plus(1)),
             _ => Mended::Logged(index),
         });
     }
-    let cut = find_cut(stack, length, end, context);
+    let cut = if is_broken { Some(Cut::Other) } else { find_cut(stack, length, end, context) };
     if cut.is_some() {
         mended.push(Mended::Added(Place::mark(Code::Cut)));
     }

@@ -1,6 +1,7 @@
 //! From an event's name to what the driver takes.
 
 use std::cell::RefCell;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use kmod_shim::freebsd::System;
@@ -111,22 +112,36 @@ impl<'a> Catalogue<'a> {
         self.try_out("cycles")
     }
 
+    /// The cycles in a second, as far as a moment tells.
+    pub fn cycle_rate(&self) -> Option<u64> {
+        let steps = self.steps("cycles", Duration::from_micros(500))?;
+        // This process may have lost its CPU during some.
+        let rates = steps.iter().map(|(cycles, time)| *cycles as f64 / time.as_secs_f64());
+        Some(rates.fold(0.0, f64::max) as u64)
+    }
+
     fn try_out(&self, name: &'static str) -> Option<u64> {
         let measure = || {
-            let spec = Spec { name: name.into(), ..Spec::default() };
-            let mode = Mode::ProcessCounting as u32;
-            let wanted = Allocation { mode, flags: 0, cpu: None, period: 0 };
-            let encodings = self.core_encodings(&spec, COUNTING).ok()?;
-            let pmc = encodings.iter().find_map(|way| self.hwpmc.allocate(way, &wanted).ok())?;
-            // Without a target it counts in this process.
-            let read = |()| (0..5).map(|_| self.hwpmc.read(pmc)).collect::<Result<Vec<_>, _>>();
-            let values = self.hwpmc.start(pmc).and_then(read);
-            self.hwpmc.release(pmc).ok()?;
-            let values = values.ok()?;
-            let steps = values.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]));
-            Some(steps.filter(|&step| step > 0).min().unwrap_or(0))
+            let counts = self.steps(name, Duration::ZERO)?.into_iter().map(|step| step.0);
+            Some(counts.filter(|&count| count > 0).min().unwrap_or(0))
         };
         *self.trials.borrow_mut().entry(name).or_insert_with(measure)
+    }
+
+    /// Counts an event in this process for `length`, several times, and says how long each took.
+    fn steps(&self, name: &str, length: Duration) -> Option<Vec<(u64, Duration)>> {
+        let spec = Spec { name: name.into(), ..Spec::default() };
+        let wanted = Allocation { mode: Mode::ProcessCounting as u32, flags: 0, cpu: None, period: 0 };
+        let encodings = self.core_encodings(&spec, COUNTING).ok()?;
+        let pmc = encodings.iter().find_map(|way| self.hwpmc.allocate(way, &wanted).ok())?;
+        let step = |_| {
+            let (start, before) = (Instant::now(), self.hwpmc.read(pmc)?);
+            while start.elapsed() < length {}
+            Ok((self.hwpmc.read(pmc)?.wrapping_sub(before), start.elapsed()))
+        };
+        // Without a target it counts in its owner.
+        let steps = self.hwpmc.start(pmc).and_then(|()| (0..4).map(step).collect());
+        self.hwpmc.release(pmc).and(steps).ok()
     }
 
     pub fn soft(&self, name: &str) -> Option<Encoding> {

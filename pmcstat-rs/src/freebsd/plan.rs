@@ -164,7 +164,7 @@ impl Planner<'_> {
         let ticks = self.tick_rate(plan, request);
         // The events in a second of a busy CPU, where that is known.
         let by_cycles = matches!(common, Some("cycles" | "instructions"));
-        let rate = ticks.or_else(|| self.cycle_rate().filter(|_| by_cycles));
+        let rate = ticks.or_else(|| by_cycles.then(|| self.cycle_rate())?);
         let has_usual_rate = ticks.and(common).is_some() || request.is_default && rate.is_some();
         let frequency =
             self.options.frequency.or(has_usual_rate.then(|| self.default_frequency(request)));
@@ -174,6 +174,11 @@ impl Planner<'_> {
             }
             (Some(period), ..) => period,
             (None, Some(frequency), Some(rate)) => ((rate + frequency / 2) / frequency).max(1),
+            (None, None, Some(rate)) if is_cycles(request) => {
+                // Only samples that are less than a tick apart can share their user callers.
+                let within_tick = rate * 3 / 4 / self.clock_rate("CLOCK.HARD").unwrap_or(1000);
+                within_tick.min(USUAL_PERIODS[0].1).max(rate / self.default_frequency(request))
+            }
             (None, frequency, _) => {
                 let period = match USUAL_PERIODS.iter().find(|usual| Some(usual.0) == common) {
                     Some(usual) => usual.1,
@@ -257,7 +262,8 @@ impl Planner<'_> {
     fn cycle_rate(&self) -> Option<u64> {
         let megahertz =
             || number(self.system, "dev.cpu.0.freq").map(|megahertz| megahertz * 1_000_000);
-        number(self.system, "machdep.tsc_freq").or_else(megahertz).filter(|&rate| rate > 0)
+        let measured = || self.catalogue.as_ref()?.cycle_rate();
+        number(self.system, "machdep.tsc_freq").or_else(megahertz).or_else(measured).filter(|&rate| rate > 0)
     }
 }
 

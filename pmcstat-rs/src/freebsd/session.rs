@@ -170,7 +170,7 @@ impl Session {
     fn settle(&mut self, journal: &mut Journal) -> Result<()> {
         self.catch_up(journal)?;
         if let Some(transcript) = self.transcript.as_ref().filter(|_| self.reads_names) {
-            journal.load_names(&transcript.code.images_that_the_recorder_runs());
+            journal.stay_out_of_profile(&transcript.code.images_that_the_recorder_runs());
         }
         self.catch_up(journal)
     }

@@ -19,7 +19,7 @@ use crate::log::Journal;
 
 pub struct Transcript {
     system: Rc<dyn System>,
-    format: Format,
+    pub format: Format,
     cpus: Vec<u32>,
     events: HashMap<PmcId, EventInfo>,
     pub code: Code,
@@ -93,6 +93,14 @@ impl Transcript {
     pub fn add(&mut self, record: &Record<'_>, sighting: Sighting) {
         if let Some(entry) = Entry::of(record, self.format, sighting) {
             self.order.add(entry);
+        }
+    }
+
+    /// The same for many samples, encoded.
+    pub fn add_samples(&mut self, bytes: Vec<u8>) {
+        let bytes = Rc::new(bytes);
+        for raw in Records::new(self.format, &bytes, 0).flatten() {
+            self.order.add(Entry::within(&bytes, &raw, Sighting::Nothing));
         }
     }
 

@@ -30,6 +30,8 @@ use crate::failure::Result;
 
 /// Records wait for at most this long, so that a killed recorder leaves nearly all.
 const BATCH_TIME: Duration = Duration::from_millis(200);
+/// Most addresses are new at first, so naming them would weigh on a recording shorter than this.
+const SHORT_RECORDING: Duration = Duration::from_secs(12);
 const BATCH_SIZE: usize = 256 << 10;
 
 /// The log as a back end sees it.
@@ -40,6 +42,8 @@ pub struct Journal {
     image_count: u32,
     labeller: Labeller,
     scribe: Option<Scribe>,
+    /// How long names can wait at first.
+    rest: Duration,
     /// What messages call the log.
     name: String,
 }
@@ -65,13 +69,14 @@ impl Journal {
             image_count: 0,
             labeller,
             scribe: None,
+            rest: Duration::ZERO,
             name,
         }
     }
 
     pub fn write_to(&mut self, name: &str, sinks: Vec<Box<dyn Sink>>, with_symbols: bool) {
-        (self.name, self.scribe) =
-            (name.into(), Some(Scribe::start(self.format, sinks, with_symbols)));
+        let scribe = Scribe::start(self.format, sinks, with_symbols, Instant::now() + self.rest);
+        (self.name, self.scribe) = (name.into(), Some(scribe));
     }
 
     pub fn record(&mut self, time: u64, body: Body<'_>) {
@@ -150,9 +155,10 @@ impl Journal {
         self.extension(time, &Extension::Mapping(mapping));
     }
 
-    /// Reads the names of these images now, and not while they are being sampled. It works only
-    /// before any record has been passed on.
-    pub fn load_names(&mut self, images: &[u32]) {
+    /// For a recorder that samples itself: reads the names of these images now, and keeps the
+    /// lookups out of a short recording. Call it before [`Self::write_to`].
+    pub fn stay_out_of_profile(&mut self, images: &[u32]) {
+        self.rest = SHORT_RECORDING;
         for (_, names) in self.batch.images.added.iter_mut().filter(|new| images.contains(&new.0)) {
             names.open(false);
             // The first question has the whole unwind table indexed.
@@ -174,11 +180,9 @@ impl Journal {
     /// Passes the records on if they are many or old enough. Fails if the log cannot be written.
     pub fn pass_on(&mut self) -> Result<()> {
         self.labeller.watcher.iter_mut().for_each(pmc_labels::Watcher::poll);
-        let holds_files =
-            !self.batch.images.files.is_empty() || !self.batch.images.retired.is_empty();
         if self.batch.bytes.len() < BATCH_SIZE
             && self.last_sent.elapsed() < BATCH_TIME
-            && !holds_files
+            && !self.batch.images.are_urgent()
         {
             return Ok(());
         }

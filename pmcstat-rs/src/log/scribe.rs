@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pmc_profile::{Event, Facts, Live, Options};
 use pmclog_format::{Body, Format, Preamble, Record, Records};
@@ -12,6 +12,7 @@ use super::symbols::{ImageChanges, Symbolizer};
 
 /// Beyond this many batches the back end waits, and the kernel counts what it has to drop.
 const QUEUE_LENGTH: usize = 256;
+const MOST_BYTES_AT_REST: u64 = 64 << 20;
 
 /// Takes the log, some whole records at a time.
 pub trait Sink: Send {
@@ -52,11 +53,12 @@ pub struct Scribe {
 }
 
 impl Scribe {
-    pub fn start(format: Format, sinks: Vec<Box<dyn Sink>>, with_symbols: bool) -> Self {
+    /// Until `rests_until`, it writes the records but puts off their names.
+    pub fn start(format: Format, sinks: Vec<Box<dyn Sink>>, with_symbols: bool, rests_until: Instant) -> Self {
         let (sender, receiver) = sync_channel(QUEUE_LENGTH);
         let thread = std::thread::spawn(move || {
             let symbolizer = with_symbols.then(Symbolizer::default);
-            Writer { format, sinks, symbolizer, offset: 0, latest: 0 }.run(receiver)
+            Writer { format, sinks, symbolizer, offset: 0, latest: 0 }.run(receiver, rests_until)
         });
         Self { batches: Some(sender), thread: Some(thread) }
     }
@@ -89,15 +91,24 @@ struct Writer {
 }
 
 impl Writer {
-    fn run(mut self, batches: Receiver<Batch>) -> io::Result<Summary> {
+    fn run(mut self, batches: Receiver<Batch>, rests_until: Instant) -> io::Result<Summary> {
         let mut batches = batches.iter().skip_while(|batch| batch.bytes.is_empty()).peekable();
         let first = batches.peek().map_or(&[][..], |batch| &batch.bytes);
         let mut preamble = Preamble::detect(first).map_err(io::Error::other)?;
         preamble.format = self.format;
         let mut live = Live::new(&preamble, &without_files());
+        // Those that are written but have not been read, with their offsets.
+        let mut unread = Vec::new();
         for batch in batches {
-            self.complete(batch, &mut live)?;
+            let (offset, is_urgent) = (self.offset, batch.images.are_urgent());
+            self.write(&batch.bytes)?;
+            unread.push((offset, batch));
+            let is_resting = Instant::now() < rests_until && self.offset < MOST_BYTES_AT_REST;
+            if is_urgent || !is_resting {
+                self.add_names(unread.drain(..), &mut live, is_resting)?;
+            }
         }
+        self.add_names(unread.into_iter(), &mut live, false)?;
         let mut end = Vec::new();
         if let Some(symbolizer) = &mut self.symbolizer {
             symbolizer
@@ -122,26 +133,37 @@ impl Writer {
         })
     }
 
-    fn complete(&mut self, mut batch: Batch, live: &mut Live) -> io::Result<()> {
-        for raw in Records::new(self.format, &batch.bytes, self.offset).flatten() {
-            self.latest = self.latest.max(raw.time());
-            if let (Some(sample), Some(symbolizer)) = (live.push(&raw), &mut self.symbolizer) {
-                symbolizer.note(&sample);
+    fn add_names(
+        &mut self,
+        batches: impl Iterator<Item = (u64, Batch)>,
+        live: &mut Live,
+        is_resting: bool,
+    ) -> io::Result<()> {
+        let mut names = Vec::new();
+        for (offset, batch) in batches {
+            for raw in Records::new(self.format, &batch.bytes, offset).flatten() {
+                self.latest = self.latest.max(raw.time());
+                if let (Some(sample), Some(symbolizer)) = (live.push(&raw), &mut self.symbolizer) {
+                    symbolizer.note(&sample);
+                }
+            }
+            let retired = batch.images.retired.clone();
+            if let Some(symbolizer) = &mut self.symbolizer {
+                for extension in symbolizer.new_names(live, batch.images, is_resting) {
+                    extension.encode(self.latest, self.format, &mut names)?;
+                }
+            }
+            for image in retired {
+                live.forget_image(image);
             }
         }
-        let retired = batch.images.retired.clone();
-        if let Some(symbolizer) = &mut self.symbolizer {
-            for extension in symbolizer.new_names(live, batch.images) {
-                extension.encode(self.latest, self.format, &mut batch.bytes)?;
-            }
-        }
-        for image in retired {
-            live.forget_image(image);
-        }
-        if batch.bytes.is_empty() { Ok(()) } else { self.write(&batch.bytes) }
+        self.write(&names)
     }
 
     fn write(&mut self, records: &[u8]) -> io::Result<()> {
+        if records.is_empty() {
+            return Ok(());
+        }
         self.offset += records.len() as u64;
         self.sinks.iter_mut().try_for_each(|sink| sink.take(records))
     }

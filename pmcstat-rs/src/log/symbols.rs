@@ -47,6 +47,13 @@ pub struct ImageChanges {
     pub retired: Vec<u32>,
 }
 
+impl ImageChanges {
+    /// Whether a file may be waiting to be let go of.
+    pub fn are_urgent(&self) -> bool {
+        !self.files.is_empty() || !self.retired.is_empty()
+    }
+}
+
 struct Named {
     source: Box<dyn NameSource>,
     /// What is in the log: the start and size of functions, the starts of runs, return addresses.
@@ -81,8 +88,9 @@ impl Symbolizer {
         }
     }
 
-    /// The extensions for what has been noted, as far as its sources are ready.
-    pub fn new_names(&mut self, live: &Live, changes: ImageChanges) -> Vec<Extension> {
+    /// The extensions for what has been noted, as far as its sources are ready. `is_resting` leaves
+    /// out the images whose files stay at hand.
+    pub fn new_names(&mut self, live: &Live, changes: ImageChanges, is_resting: bool) -> Vec<Extension> {
         self.describes_frames = live.facts().capture.as_ref().is_some_and(|c| !c.is_unwound);
         for (id, source) in changes.added {
             let (functions, runs, returns) = Default::default();
@@ -110,7 +118,8 @@ impl Symbolizer {
             }
         }
         let retired: HashSet<_> = changes.retired.into_iter().collect();
-        let extensions = self.look_up(|id| retired.contains(&id));
+        let is_due = |id| !is_resting || closed.contains(&id) || retired.contains(&id);
+        let extensions = self.look_up(is_due, |id| retired.contains(&id));
         for id in closed {
             self.set_file(id, None);
         }
@@ -121,7 +130,7 @@ impl Symbolizer {
     }
 
     pub fn finish(&mut self) -> Vec<Extension> {
-        self.look_up(|_| true)
+        self.look_up(|_| true, |_| true)
     }
 
     fn set_file(&mut self, id: u32, file: Option<ElfFile>) {
@@ -130,10 +139,13 @@ impl Symbolizer {
         }
     }
 
-    fn look_up(&mut self, is_last: impl Fn(u32) -> bool) -> Vec<Extension> {
+    fn look_up(&mut self, is_due: impl Fn(u32) -> bool, is_last: impl Fn(u32) -> bool) -> Vec<Extension> {
         let mut extensions = Vec::new();
         self.waiting.retain(|&id, sites| {
             let Some(named) = self.images.get_mut(&id) else { return false };
+            if !is_due(id) {
+                return true;
+            }
             if let Some(bytes) = named.source.take_bytes() {
                 let mut file = ImageBytes::default();
                 file.image = id;

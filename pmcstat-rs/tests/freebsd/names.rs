@@ -43,6 +43,7 @@ fn pmcstat_reads_our_event_s_name_and_we_read_its() {
     let event = if has_counters(&scratch) { "unhalted-cycles" } else { "CLOCK.PROF" };
     scratch.sh(&format!("pmcstat -S {event} -O log ./work split 500"));
     let ours = info(&scratch)["events"][0].clone();
+    assert_eq!(share(&stacks(&scratch, ""), &["[unknown]", "one_round"]), 0.0);
     assert_eq!(ours["named"], true);
     if has_counters(&scratch) {
         let graph = scratch.sh("pmcstat -R log -G graph; cat graph");

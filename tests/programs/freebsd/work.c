@@ -20,7 +20,7 @@
 
 /* Keeps the last call of a function from becoming a jump. */
 #define KEEP __asm__ volatile("")
-#define LONG_READ (128 << 20)
+#define LONG_READ (32 << 20)
 
 FUNCTION void hot(void) { SPIN(6); }
 FUNCTION void warm(void) { SPIN(3); }
@@ -38,8 +38,8 @@ static double milliseconds(void)
 	return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
 }
 
-/* Returns the time that it took. */
-FUNCTION double repeat(void (*work)(void), double amount)
+/* Returns the time that it took. Inlined, it calls `work` directly, as mending needs. */
+static inline __attribute__((always_inline)) double repeat(void (*work)(void), double amount)
 {
 	double start = milliseconds(), spent;
 
@@ -92,6 +92,8 @@ static void calls(double amount)
 	buffer = mmap(NULL, LONG_READ, PROT_NONE, MAP_ANON, -1, 0);
 	for (int at = 0; at < LONG_READ; at += size)
 		mmap(buffer + at, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, page, 0);
+	memset(buffer, 1, size);
+	mlock(buffer, LONG_READ);
 	zeros = open("/dev/zero", O_RDONLY);
 	for (; all < amount; all = in_user + in_long + in_short) {
 		double spent = repeat(read_long, 0);

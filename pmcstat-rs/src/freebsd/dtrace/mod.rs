@@ -64,9 +64,8 @@ impl Timers {
         let [least, most] = BUFFER_SIZES;
         let size =
             buffer_size.unwrap_or((ALL_BUFFERS / online.len().max(1) as u64).clamp(least, most));
-        let options = [("bufsize", size.to_string()), ("strsize", "1024".into())];
+        let options = [("bufsize", size.to_string()), ("strsize", "1024".into()), ("cleanrate", "10hz".into())];
         let program = script::program(&timers, targets, max_depth(&*system));
-        if std::env::var("DBG").is_ok() { std::fs::write("out/script.d", &program).unwrap(); }
         let tracer = match system.dtrace(&program, &options) {
             Ok(tracer) => tracer,
             Err(refusal) => return Ok(Err(refusal)),

@@ -1,6 +1,7 @@
 //! Turns what the D program records into the records that hwpmc would have written.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -19,19 +20,20 @@ use crate::freebsd::{max_depth, stamps_per_second};
 const CLOCK_COMPARISONS: usize = 8;
 
 struct Sample {
-    pmc: PmcId,
+    time: u64,
+    pid: i32,
     tid: u32,
+    pmc: PmcId,
     cpu: u16,
-    /// Empty for a sample in user space.
-    kernel: Vec<u64>,
-    user: Vec<u64>,
+    /// These lie in [`Translator::addresses`]. The first is empty for a sample in user space.
+    kernel: Range<usize>,
+    user: Range<usize>,
     /// The return address that `user` lacks, as its innermost function has no frame.
     skipped: Option<u64>,
 }
 
-/// A firing, kept until its pass is over and can be put in order.
+/// Any other firing. Like a sample, it is kept until its pass is over and the clocks are compared.
 enum Happening {
-    Sample(Sample),
     ThreadName(u32, Vec<u8>),
     Fork(i32),
     Exit,
@@ -48,7 +50,9 @@ pub struct Translator {
     max_depth: usize,
     /// By timer and CPU.
     counters: HashMap<(usize, Option<u32>), PmcId>,
-    /// For each CPU, the place among `happenings` of the sample whose user stack may follow.
+    samples: Vec<Sample>,
+    addresses: Vec<u64>,
+    /// For each CPU, the place of the sample whose user stack may follow.
     open_samples: HashMap<u16, usize>,
     /// What to add to DTrace's time, once that is in stamps.
     clock_offsets: VecDeque<i64>,
@@ -84,28 +88,25 @@ impl<'a> Fields<'a> {
         })
     }
 
-    fn user_stack(&mut self) -> Option<impl Iterator<Item = u64> + use<'a>> {
-        let words = self.0.next()?.as_chunks().0.iter().skip(1);
-        let addresses = words.map(|&word| u64::from_ne_bytes(word));
-        Some(addresses.take_while(|&address| address != 0 && address >> 63 == 0))
+    /// Returns its place in `addresses`.
+    fn user_stack(&mut self, addresses: &mut Vec<u64>) -> Option<Range<usize>> {
+        let (start, words) = (addresses.len(), self.0.next()?.as_chunks().0.iter().skip(1));
+        let words = words.map(|&word| u64::from_ne_bytes(word));
+        addresses.extend(words.take_while(|&address| address != 0 && address >> 63 == 0));
+        Some(start..addresses.len())
     }
 
-    fn kernel_stack(&mut self) -> Option<Vec<u64>> {
-        let (pc, skipped) = (self.number()?, self.skipped_caller());
-        let mut stack = vec![pc];
-        let mut callers = std::iter::from_fn(|| self.number()).peekable();
-        if cfg!(target_arch = "x86_64") && callers.peek().is_some() {
-            stack.extend(skipped);
-        }
-        stack.extend(callers);
-        if cfg!(target_arch = "aarch64") {
+    fn kernel_stack(&mut self, addresses: &mut Vec<u64>) -> Option<Range<usize>> {
+        let (start, pc, skipped) = (addresses.len(), self.number()?, self.skipped_caller());
+        let skipped = skipped.filter(|_| cfg!(target_arch = "x86_64") && self.0.len() > 0);
+        let callers = std::iter::from_fn(|| self.number()).map(|caller| match caller >> 55 & 1 {
             // As hwpmc gives them: the calls themselves, without their signatures.
-            for caller in stack[1..].iter_mut().filter(|caller| **caller >> 55 & 1 != 0) {
-                *caller = (*caller | 0xffff << 48) - 4;
-            }
-        }
-        stack.truncate(stack.iter().take_while(|&&address| address >> 63 != 0).count());
-        Some(stack)
+            1 if cfg!(target_arch = "aarch64") => (caller | 0xffff << 48) - 4,
+            _ => caller,
+        });
+        addresses.push(pc);
+        addresses.extend(skipped.into_iter().chain(callers).take_while(|&word| word >> 63 != 0));
+        Some(start..addresses.len())
     }
 
     /// Takes the start of an amd64 instruction and the top two words of the stack. Like hwpmc, it
@@ -131,6 +132,8 @@ impl Translator {
             max_depth: max_depth(&*system),
             system,
             counters,
+            samples: Vec::new(),
+            addresses: Vec::new(),
             open_samples: HashMap::default(),
             clock_offsets,
             happenings,
@@ -192,8 +195,9 @@ impl Translator {
             kind::USER_SAMPLE | kind::KERNEL_SAMPLE => {
                 self.open_samples.remove(&cpu);
                 let sample = self.read_sample((time, pid, cpu), kind == kind::USER_SAMPLE, fields)?;
-                self.open_samples.insert(cpu, self.happenings.len());
-                Happening::Sample(sample)
+                self.open_samples.insert(cpu, self.samples.len());
+                self.samples.push(sample);
+                return None;
             }
             kind::USER_TOP | kind::USER_STACK | kind::PART_OF_USER_STACK => {
                 self.add_to_sample(kind, (pid, cpu), fields);
@@ -242,20 +246,21 @@ impl Translator {
             self.thread_names.insert(tid, (pid, name.into()));
             self.happenings.push((time, pid, Happening::ThreadName(tid, name.into())));
         }
-        let user = fields.user_stack()?.filter(|_| is_user_mode).collect();
-        let kernel = if is_user_mode { Vec::new() } else { fields.kernel_stack()? };
-        Some(Sample { pmc, tid, cpu, kernel, user, skipped: None })
+        let mut user = fields.user_stack(&mut self.addresses)?;
+        let mut kernel = 0..0;
+        if !is_user_mode {
+            (user, kernel) = (0..0, fields.kernel_stack(&mut self.addresses)?);
+        }
+        Some(Sample { time, pid, tid, pmc, cpu, kernel, user, skipped: None })
     }
 
     fn add_to_sample(&mut self, kind: u64, (pid, cpu): (i32, u16), mut fields: Fields<'_>) {
-        let open = self.open_samples.get(&cpu).map(|&place| &mut self.happenings[place]);
+        let open = self.open_samples.get(&cpu).map(|&place| &mut self.samples[place]);
         // A full buffer may have dropped the sample that this belongs to.
-        let Some((_, _, Happening::Sample(sample))) = open.filter(|open| open.1 == pid) else {
-            return;
-        };
+        let Some(sample) = open.filter(|sample| sample.pid == pid) else { return };
         match kind {
             kind::USER_TOP => sample.skipped = fields.skipped_caller(),
-            _ => sample.user = fields.user_stack().into_iter().flatten().collect(),
+            _ => sample.user = fields.user_stack(&mut self.addresses).unwrap_or_default(),
         }
         if kind == kind::USER_STACK {
             self.open_samples.remove(&cpu);
@@ -264,20 +269,11 @@ impl Translator {
 
     /// Passes on what has been taken.
     pub fn pass_on(&mut self, transcript: &mut Transcript) {
-        self.open_samples.clear();
         let offset = self.clock_offsets.iter().copied().max().unwrap_or(0);
         for (time, pid, happening) in std::mem::take(&mut self.happenings) {
             let time = time.wrapping_add_signed(offset);
             let mut add = |body| transcript.add(&Record::new(time, body), Sighting::Nothing);
             match &happening {
-                Happening::Sample(Sample { pmc, tid, cpu, kernel, user, skipped }) => {
-                    let (innermost, callers) = user.split_at(user.len().min(1));
-                    let skipped = skipped.as_slice().iter().filter(|_| !user.is_empty());
-                    let stack = kernel.iter().chain(innermost).chain(skipped).chain(callers);
-                    let stack: Vec<_> = stack.copied().take(self.max_depth).collect();
-                    let chain = CallChain::new(pid, *tid, *pmc, *cpu, kernel.is_empty(), &stack);
-                    add(Body::CallChain(chain));
-                }
                 Happening::ThreadName(tid, name) => {
                     add(Body::ThreadCreate(ThreadCreate::new(*tid, pid, 0, name)));
                 }
@@ -304,6 +300,27 @@ impl Translator {
                 Happening::Modules => self.describe_kernel(time, transcript),
             }
         }
+        self.pass_on_samples(offset, transcript);
+    }
+
+    fn pass_on_samples(&mut self, offset: i64, transcript: &mut Transcript) {
+        let (mut bytes, mut stack) = (Vec::with_capacity(self.addresses.len() * 16), Vec::new());
+        for Sample { time, pid, tid, pmc, cpu, kernel, user, skipped } in self.samples.drain(..) {
+            stack.clear();
+            stack.extend_from_slice(&self.addresses[kernel.clone()]);
+            if let Some((&innermost, callers)) = self.addresses[user].split_first() {
+                stack.push(innermost);
+                stack.extend(skipped);
+                stack.extend_from_slice(callers);
+            }
+            stack.truncate(self.max_depth);
+            let chain = CallChain::new(pid, tid, pmc, cpu, kernel.is_empty(), &stack);
+            let record = Record::new(time.wrapping_add_signed(offset), Body::CallChain(chain));
+            self.faults += u64::from(record.encode(transcript.format, &mut bytes).is_err());
+        }
+        self.addresses.clear();
+        self.open_samples.clear();
+        transcript.add_samples(bytes);
     }
 
     fn exec(
