@@ -38,7 +38,10 @@ jobs:
           usesh: true
           copyback: false
           prepare: pkg install -y rust
-          run: cargo test --locked --workspace
+          run: |
+            set -e
+            cargo test --locked --workspace
+            cargo test --locked -p pmcstat-rs --test freebsd -- --ignored
 
   viewer:
     name: pmc-view on ${{ matrix.os }}

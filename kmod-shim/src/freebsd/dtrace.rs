@@ -9,7 +9,7 @@ pub struct Firing<'a> {
     pub cpu: u16,
     /// DTrace's `timestamp`.
     pub nanoseconds: u64,
-    /// What each of its actions recorded. `ustack` gives a process id and then the addresses.
+    /// What each of its actions recorded.
     pub fields: &'a [&'a [u8]],
 }
 

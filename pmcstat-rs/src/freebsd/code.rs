@@ -143,7 +143,8 @@ impl Code {
         let path = [root.unwrap_or(self.roots.of(subject.pid)), path].concat();
         let inode = region.map(|region| region.inode).filter(|&inode| inode != 0);
         // So that a file is read once, however it came to be known.
-        let inode = inode.or_else(|| Some(Path::new(OsStr::from_bytes(&path)).metadata().ok()?.ino()));
+        let inode =
+            inode.or_else(|| Some(Path::new(OsStr::from_bytes(&path)).metadata().ok()?.ino()));
         let proof = inode.map_or(Proof::None, |inode| Proof::Inode(0, inode));
         let routes = || {
             Vec::from_iter(path.starts_with(b"/").then(|| PathBuf::from(OsStr::from_bytes(&path))))

@@ -131,7 +131,8 @@ impl<'a> Catalogue<'a> {
     /// Counts an event in this process for `length`, several times, and says how long each took.
     fn steps(&self, name: &str, length: Duration) -> Option<Vec<(u64, Duration)>> {
         let spec = Spec { name: name.into(), ..Spec::default() };
-        let wanted = Allocation { mode: Mode::ProcessCounting as u32, flags: 0, cpu: None, period: 0 };
+        let wanted =
+            Allocation { mode: Mode::ProcessCounting as u32, flags: 0, cpu: None, period: 0 };
         let encodings = self.core_encodings(&spec, COUNTING).ok()?;
         let pmc = encodings.iter().find_map(|way| self.hwpmc.allocate(way, &wanted).ok())?;
         let step = |_| {

@@ -176,7 +176,7 @@ impl Planner<'_> {
             (None, Some(frequency), Some(rate)) => ((rate + frequency / 2) / frequency).max(1),
             (None, None, Some(rate)) if is_cycles(request) => {
                 // Only samples that are less than a tick apart can share their user callers.
-                let within_tick = rate * 3 / 4 / self.clock_rate("CLOCK.HARD").unwrap_or(1000);
+                let within_tick = rate / (2 * self.clock_rate("CLOCK.HARD").unwrap_or(1000) - 1);
                 within_tick.min(USUAL_PERIODS[0].1).max(rate / self.default_frequency(request))
             }
             (None, frequency, _) => {
@@ -263,7 +263,10 @@ impl Planner<'_> {
         let megahertz =
             || number(self.system, "dev.cpu.0.freq").map(|megahertz| megahertz * 1_000_000);
         let measured = || self.catalogue.as_ref()?.cycle_rate();
-        number(self.system, "machdep.tsc_freq").or_else(megahertz).or_else(measured).filter(|&rate| rate > 0)
+        number(self.system, "machdep.tsc_freq")
+            .or_else(megahertz)
+            .or_else(measured)
+            .filter(|&rate| rate > 0)
     }
 }
 

@@ -54,7 +54,12 @@ pub struct Scribe {
 
 impl Scribe {
     /// Until `rests_until`, it writes the records but puts off their names.
-    pub fn start(format: Format, sinks: Vec<Box<dyn Sink>>, with_symbols: bool, rests_until: Instant) -> Self {
+    pub fn start(
+        format: Format,
+        sinks: Vec<Box<dyn Sink>>,
+        with_symbols: bool,
+        rests_until: Instant,
+    ) -> Self {
         let (sender, receiver) = sync_channel(QUEUE_LENGTH);
         let thread = std::thread::spawn(move || {
             let symbolizer = with_symbols.then(Symbolizer::default);

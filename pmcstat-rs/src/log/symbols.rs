@@ -90,7 +90,12 @@ impl Symbolizer {
 
     /// The extensions for what has been noted, as far as its sources are ready. `is_resting` leaves
     /// out the images whose files stay at hand.
-    pub fn new_names(&mut self, live: &Live, changes: ImageChanges, is_resting: bool) -> Vec<Extension> {
+    pub fn new_names(
+        &mut self,
+        live: &Live,
+        changes: ImageChanges,
+        is_resting: bool,
+    ) -> Vec<Extension> {
         self.describes_frames = live.facts().capture.as_ref().is_some_and(|c| !c.is_unwound);
         for (id, source) in changes.added {
             let (functions, runs, returns) = Default::default();
@@ -139,7 +144,11 @@ impl Symbolizer {
         }
     }
 
-    fn look_up(&mut self, is_due: impl Fn(u32) -> bool, is_last: impl Fn(u32) -> bool) -> Vec<Extension> {
+    fn look_up(
+        &mut self,
+        is_due: impl Fn(u32) -> bool,
+        is_last: impl Fn(u32) -> bool,
+    ) -> Vec<Extension> {
         let mut extensions = Vec::new();
         self.waiting.retain(|&id, sites| {
             let Some(named) = self.images.get_mut(&id) else { return false };

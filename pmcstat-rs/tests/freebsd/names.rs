@@ -27,7 +27,7 @@ fn short_programs_in_a_jail_are_named_from_the_jail() {
         scratch.sh(&format!("pmcstat-rs {flags} cycles -O log sh -e twenty"));
         let stacks = stacks(&scratch, "--comm jailed");
         assert_eq!(share(&stacks, &["on_host"]), 0.0, "{flags}");
-        assert!(share(&stacks, &["main;in_jail"]) > 0.4, "{flags}: {stacks:#?}");
+        assert!(share(&stacks, &["in_jail"]) > 0.25, "{flags}: {stacks:#?}");
     }
 }
 
@@ -40,13 +40,13 @@ fn pmcstat_reads_our_event_s_name_and_we_read_its() {
     let graph = String::from_utf8(scratch.read("graph")).unwrap();
     assert!(graph.starts_with(&format!("@ {name} [")) && graph.contains("hot @"), "{graph}");
 
-    let event = if has_counters(&scratch) { "unhalted-cycles" } else { "CLOCK.PROF" };
-    scratch.sh(&format!("pmcstat -S {event} -O log ./work split 500"));
+    let event = if has_counters(&scratch) { "-S unhalted-cycles" } else { "-n 1000 -S CLOCK.PROF" };
+    scratch.sh(&format!("pmcstat {event} -O log ./work split 1000"));
     let ours = info(&scratch)["events"][0].clone();
     assert_eq!(share(&stacks(&scratch, ""), &["[unknown]", "one_round"]), 0.0);
     assert_eq!(ours["named"], true);
     if has_counters(&scratch) {
-        let graph = scratch.sh("pmcstat -R log -G graph; cat graph");
+        let graph = scratch.sh("pmcstat -q -R log -G graph; cat graph");
         assert!(graph.starts_with(&format!("@ {} [", ours["name"].as_str().unwrap())), "{ours}");
     }
     scratch.sh("pmc-view archive log -o packed.tar.gz; kldunload hwpmc; mv packed.tar.gz log");

@@ -14,12 +14,13 @@ extern void (*work)(void);
 
 int main(void)
 {
-	struct timespec used;
+	struct timespec start, now;
 
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
 	do {
 		work();
-		clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	} while (used.tv_nsec < 50000000);
+		clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	} while ((now.tv_sec - start.tv_sec) * 1e9 + (now.tv_nsec - start.tv_nsec) < 50e6);
 	return 0;
 }
 #endif

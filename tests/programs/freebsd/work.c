@@ -3,7 +3,9 @@
  *
  * split:  60% in hot, 30% in warm and 10% in cool, which have no frames and are called by one_round.
  * family: 20% in parent, 30% in a forked child, and 50% in ten children that exec.
- * calls:  user code, long system calls and short ones. It prints the share of each.
+ * calls:  user code, long system calls and short ones. It prints the share of each, after
+ *         a name that only its stacks hold.
+ * awkward: half with a frame pointer that leads nowhere, and half 100 calls deep.
  * faults: touches AMOUNT pages.
  */
 #include <sys/mman.h>
@@ -102,8 +104,32 @@ static void calls(double amount)
 		in_user += repeat(compute, spent / 2);
 		in_short += repeat(call_often, spent / 2);
 	}
-	printf("compute %f\nread_long %f\ncall_often %f\n", in_user / all, in_long / all, in_short / all);
+	printf("compute %f\nsys_read %f\ncall_often %f\n", in_user / all, in_long / all, in_short / all);
 }
+
+FUNCTION void with_junk(void)
+{
+	long steps = 200000;
+
+#ifdef __aarch64__
+	__asm__ volatile("mov x9, x29; add x29, sp, #0xf00000; 1: subs %0, %0, #1; b.ne 1b; mov x29, x9"
+	    : "+r"(steps) : : "x9", "cc");
+#else
+	__asm__ volatile("mov %%rbp, %%rdx; lea 0xf00000(%%rsp), %%rbp; 1: dec %0; jnz 1b; mov %%rdx, %%rbp"
+	    : "+r"(steps) : : "rdx", "cc");
+#endif
+}
+
+FUNCTION void descend(int levels)
+{
+	if (levels > 1)
+		descend(levels - 1);
+	else
+		hot();
+	KEEP;
+}
+
+FUNCTION void descend_far(void) { descend(100); KEEP; }
 
 static void faults(long pages)
 {
@@ -128,6 +154,8 @@ int main(int argc, char **argv)
 		repeat(execed, amount);
 	else if (strcmp(mode, "calls") == 0)
 		calls(amount);
+	else if (strcmp(mode, "awkward") == 0)
+		repeat(descend_far, repeat(with_junk, amount / 2));
 	else if (strcmp(mode, "faults") == 0)
 		faults(amount);
 	else

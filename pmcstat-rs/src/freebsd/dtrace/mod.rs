@@ -2,6 +2,7 @@
 
 mod records;
 mod script;
+mod stacks;
 
 use std::rc::Rc;
 
@@ -23,7 +24,7 @@ const FIRST_ROW: usize = 0xc0;
 const FIRST_CODE: usize = 0x2_0f00;
 /// Each has a bit in a word of the script's.
 const MAX_TIMERS: usize = 32;
-/// The kernel keeps two buffers for each CPU, and a sample takes one or two KiB.
+/// The kernel keeps two buffers for each CPU, and a sample takes about half a KiB.
 const ALL_BUFFERS: u64 = 128 << 20;
 const BUFFER_SIZES: [u64; 2] = [512 << 10, 8 << 20];
 
@@ -64,7 +65,11 @@ impl Timers {
         let [least, most] = BUFFER_SIZES;
         let size =
             buffer_size.unwrap_or((ALL_BUFFERS / online.len().max(1) as u64).clamp(least, most));
-        let options = [("bufsize", size.to_string()), ("strsize", "1024".into()), ("cleanrate", "10hz".into())];
+        let options = [
+            ("bufsize", size.to_string()),
+            ("strsize", "1024".into()),
+            ("cleanrate", "10hz".into()),
+        ];
         let program = script::program(&timers, targets, max_depth(&*system));
         let tracer = match system.dtrace(&program, &options) {
             Ok(tracer) => tracer,
@@ -115,12 +120,7 @@ impl Timers {
         let faults = std::mem::take(&mut self.translator.faults);
         if transcript.beginning != u64::MAX {
             journal.loss(transcript.time, LossCause::DtraceBufferFull, drops.buffer_full, None);
-            journal.loss(
-                transcript.time,
-                LossCause::Other,
-                drops.variables_full + faults,
-                None,
-            );
+            journal.loss(transcript.time, LossCause::Other, drops.variables_full + faults, None);
         }
         Ok(())
     }

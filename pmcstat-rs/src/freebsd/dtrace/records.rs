@@ -12,6 +12,7 @@ use pmclog_format::{
 };
 
 use super::script::kind;
+use super::stacks;
 use crate::freebsd::order::Sighting;
 use crate::freebsd::transcript::Transcript;
 use crate::freebsd::{max_depth, stamps_per_second};
@@ -25,11 +26,12 @@ struct Sample {
     tid: u32,
     pmc: PmcId,
     cpu: u16,
-    /// These lie in [`Translator::addresses`]. The first is empty for a sample in user space.
-    kernel: Range<usize>,
-    user: Range<usize>,
-    /// The return address that `user` lacks, as its innermost function has no frame.
-    skipped: Option<u64>,
+    is_user_mode: bool,
+    /// Its place in [`Translator::addresses`].
+    stack: Range<usize>,
+    /// The number of the last piece of that.
+    piece: u64,
+    goes_on: bool,
 }
 
 /// Any other firing. Like a sample, it is kept until its pass is over and the clocks are compared.
@@ -52,8 +54,6 @@ pub struct Translator {
     counters: HashMap<(usize, Option<u32>), PmcId>,
     samples: Vec<Sample>,
     addresses: Vec<u64>,
-    /// For each CPU, the place of the sample whose user stack may follow.
-    open_samples: HashMap<u16, usize>,
     /// What to add to DTrace's time, once that is in stamps.
     clock_offsets: VecDeque<i64>,
     /// With their times and processes.
@@ -88,39 +88,8 @@ impl<'a> Fields<'a> {
         })
     }
 
-    /// Returns its place in `addresses`.
-    fn user_stack(&mut self, addresses: &mut Vec<u64>) -> Option<Range<usize>> {
-        let (start, words) = (addresses.len(), self.0.next()?.as_chunks().0.iter().skip(1));
-        let words = words.map(|&word| u64::from_ne_bytes(word));
-        addresses.extend(words.take_while(|&address| address != 0 && address >> 63 == 0));
-        Some(start..addresses.len())
-    }
-
-    fn kernel_stack(&mut self, addresses: &mut Vec<u64>) -> Option<Range<usize>> {
-        let (start, pc, skipped) = (addresses.len(), self.number()?, self.skipped_caller());
-        let skipped = skipped.filter(|_| cfg!(target_arch = "x86_64") && self.0.len() > 0);
-        let callers = std::iter::from_fn(|| self.number()).map(|caller| match caller >> 55 & 1 {
-            // As hwpmc gives them: the calls themselves, without their signatures.
-            1 if cfg!(target_arch = "aarch64") => (caller | 0xffff << 48) - 4,
-            _ => caller,
-        });
-        addresses.push(pc);
-        addresses.extend(skipped.into_iter().chain(callers).take_while(|&word| word >> 63 != 0));
-        Some(start..addresses.len())
-    }
-
-    /// Takes the start of an amd64 instruction and the top two words of the stack. Like hwpmc, it
-    /// knows the instructions at which a function's frame is not yet there, or gone.
-    fn skipped_caller(&mut self) -> Option<u64> {
-        const PUSH_RBP: u8 = 0x55;
-        const RET: u8 = 0xc3;
-        let (code, top, second) = (self.number()? as u32, self.number()?, self.number()?);
-        match code.to_le_bytes() {
-            [PUSH_RBP, 0x48, 0x89, 0xe5] | [RET, ..] => Some(top),
-            // mov %rsp, %rbp
-            [0x48, 0x89, 0xe5, _] => Some(second),
-            _ => None,
-        }
+    fn numbers(mut self) -> impl Iterator<Item = u64> {
+        std::iter::from_fn(move || self.number())
     }
 }
 
@@ -134,7 +103,6 @@ impl Translator {
             counters,
             samples: Vec::new(),
             addresses: Vec::new(),
-            open_samples: HashMap::default(),
             clock_offsets,
             happenings,
             thread_names,
@@ -193,16 +161,9 @@ impl Translator {
                 return None;
             }
             kind::USER_SAMPLE | kind::KERNEL_SAMPLE => {
-                self.open_samples.remove(&cpu);
-                let sample = self.read_sample((time, pid, cpu), kind == kind::USER_SAMPLE, fields)?;
-                self.open_samples.insert(cpu, self.samples.len());
-                self.samples.push(sample);
-                return None;
+                return self.read_sample((time, pid, cpu), kind == kind::USER_SAMPLE, fields);
             }
-            kind::USER_TOP | kind::USER_STACK | kind::PART_OF_USER_STACK => {
-                self.add_to_sample(kind, (pid, cpu), fields);
-                return None;
-            }
+            kind::USER_STACK | kind::MORE_CALLERS => return self.read_piece(kind, fields),
             kind::FAULT => {
                 self.faults += 1;
                 return None;
@@ -234,8 +195,9 @@ impl Translator {
         (time, pid, cpu): (u64, i32, u16),
         is_user_mode: bool,
         mut fields: Fields<'_>,
-    ) -> Option<Sample> {
+    ) -> Option<()> {
         let (timer, tid) = (fields.number()? as usize, fields.number()? as u32);
+        let piece = fields.number()?;
         let counter = |cpu| self.counters.get(&(timer, cpu)).copied();
         let pmc = counter(Some(cpu.into())).or_else(|| counter(None))?;
         let (name, process_name) = (fields.text()?, fields.text()?);
@@ -246,25 +208,26 @@ impl Translator {
             self.thread_names.insert(tid, (pid, name.into()));
             self.happenings.push((time, pid, Happening::ThreadName(tid, name.into())));
         }
-        let mut user = fields.user_stack(&mut self.addresses)?;
-        let mut kernel = 0..0;
-        if !is_user_mode {
-            (user, kernel) = (0..0, fields.kernel_stack(&mut self.addresses)?);
-        }
-        Some(Sample { time, pid, tid, pmc, cpu, kernel, user, skipped: None })
+        let start = self.addresses.len();
+        let goes_on = stacks::read_start(fields.numbers(), &mut self.addresses);
+        let stack = start..self.addresses.len();
+        self.samples.push(Sample { time, pid, tid, pmc, cpu, is_user_mode, stack, piece, goes_on });
+        Some(())
     }
 
-    fn add_to_sample(&mut self, kind: u64, (pid, cpu): (i32, u16), mut fields: Fields<'_>) {
-        let open = self.open_samples.get(&cpu).map(|&place| &mut self.samples[place]);
-        // A full buffer may have dropped the sample that this belongs to.
-        let Some(sample) = open.filter(|sample| sample.pid == pid) else { return };
-        match kind {
-            kind::USER_TOP => sample.skipped = fields.skipped_caller(),
-            _ => sample.user = fields.user_stack(&mut self.addresses).unwrap_or_default(),
+    fn read_piece(&mut self, kind: u64, mut fields: Fields<'_>) -> Option<()> {
+        let piece = fields.number()?;
+        let sample = self.samples.last_mut().filter(|sample| sample.piece + 1 == piece)?;
+        if kind == kind::MORE_CALLERS {
+            sample.goes_on =
+                sample.goes_on && stacks::read_callers(fields.numbers(), &mut self.addresses);
+        } else {
+            // It repeats the address of a sample in user space.
+            self.addresses.truncate(sample.stack.end - usize::from(sample.is_user_mode));
+            sample.goes_on = stacks::read_start(fields.numbers(), &mut self.addresses);
         }
-        if kind == kind::USER_STACK {
-            self.open_samples.remove(&cpu);
-        }
+        (sample.piece, sample.stack.end) = (piece, self.addresses.len());
+        Some(())
     }
 
     /// Passes on what has been taken.
@@ -304,22 +267,14 @@ impl Translator {
     }
 
     fn pass_on_samples(&mut self, offset: i64, transcript: &mut Transcript) {
-        let (mut bytes, mut stack) = (Vec::with_capacity(self.addresses.len() * 16), Vec::new());
-        for Sample { time, pid, tid, pmc, cpu, kernel, user, skipped } in self.samples.drain(..) {
-            stack.clear();
-            stack.extend_from_slice(&self.addresses[kernel.clone()]);
-            if let Some((&innermost, callers)) = self.addresses[user].split_first() {
-                stack.push(innermost);
-                stack.extend(skipped);
-                stack.extend_from_slice(callers);
-            }
-            stack.truncate(self.max_depth);
-            let chain = CallChain::new(pid, tid, pmc, cpu, kernel.is_empty(), &stack);
+        let mut bytes = Vec::with_capacity(self.addresses.len() * 16);
+        for Sample { time, pid, tid, pmc, cpu, is_user_mode, stack, .. } in self.samples.drain(..) {
+            let stack = &self.addresses[stack.start..stack.end.min(stack.start + self.max_depth)];
+            let chain = CallChain::new(pid, tid, pmc, cpu, is_user_mode, stack);
             let record = Record::new(time.wrapping_add_signed(offset), Body::CallChain(chain));
             self.faults += u64::from(record.encode(transcript.format, &mut bytes).is_err());
         }
         self.addresses.clear();
-        self.open_samples.clear();
         transcript.add_samples(bytes);
     }
 

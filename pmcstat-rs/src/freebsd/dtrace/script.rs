@@ -4,7 +4,7 @@
 
 use std::fmt::Write;
 
-use super::Timer;
+use super::{Timer, stacks};
 use crate::backend::Targets;
 
 /// The first field of each record says which of these it is.
@@ -20,23 +20,13 @@ pub mod kind {
     pub const UNMAP: u64 = 8;
     pub const MODULES: u64 = 9;
     pub const FAULT: u64 = 10;
-    /// These three add to the sample before them.
-    pub const USER_TOP: u64 = 11;
-    pub const USER_STACK: u64 = 12;
-    pub const PART_OF_USER_STACK: u64 = 13;
+    /// These two add to the sample before them.
+    pub const USER_STACK: u64 = 11;
+    pub const MORE_CALLERS: u64 = 12;
 }
 
-/// Most kernel stacks are shallower than this, and get a clause with fewer steps.
-const USUAL_DEPTH: usize = 32;
-/// The most frames by which DTrace's own count of a stack's depth is too low.
-const DEPTH_ERROR: usize = 8;
-/// The depths that are tried in turn if a user stack leads to a bad address.
-const PARTS: [usize; 10] = [2, 3, 4, 6, 8, 12, 16, 24, 32, 64];
 /// The most folders in a path. A deeper file is found only while its process lives.
 const PATH_DEPTH: usize = 24;
-/// The frame pointer and the stack pointer in a trap frame.
-const REGISTERS: [&str; 2] =
-    if cfg!(target_arch = "aarch64") { ["tf_x[29]", "tf_sp"] } else { ["tf_rbp", "tf_rsp"] };
 
 pub fn program(timers: &[Timer], targets: &Targets, depth: usize) -> String {
     let mut script = Script::default();
@@ -92,47 +82,41 @@ impl Script {
             false => format!("(followed[pid] & {})", 1u64 << index),
         };
         let head = |kind| {
-            record(kind, &[&index.to_string(), "curthread->td_tid"])
-                + "trace(curthread->td_name); trace(curthread->td_proc->p_comm); ustack(1); "
+            let names = "trace(curthread->td_name); trace(curthread->td_proc->p_comm);";
+            let numbers = record(kind, &[&index.to_string(), "curthread->td_tid", "this->piece"]);
+            format!("this->piece = timestamp; {numbers} {names}")
         };
-        let has_chains = timer.request.has_call_chains();
-        self.clause(&probe, "1", "this->wants = 0;");
+        let callers = if timer.request.has_call_chains() { depth - 1 } else { 0 };
+        self.clause(&probe, "1", "this->user = (struct trapframe *)0; this->frame = (uint64_t)0;");
         if spec.user || !spec.kernel {
-            let actions = format!("{} this->wants = {};", head(kind::USER_SAMPLE), u8::from(has_chains));
+            let user = if callers > 0 { "this->user = curthread->td_intr_frame;" } else { "" };
+            let actions = format!("{} trace((uint64_t)arg1); {user}", head(kind::USER_SAMPLE));
             self.clause(&probe, &format!("!arg0 && arg1 && {is_watched}"), &actions);
         }
-        let is_usual = format!("stackdepth < {}", USUAL_DEPTH - DEPTH_ERROR);
-        let ways = [(USUAL_DEPTH, is_usual.clone()), (depth, format!("!({is_usual})"))];
-        for (steps, condition) in ways.iter().filter(|_| spec.kernel || !spec.user) {
+        if spec.kernel || !spec.user {
             const P_KPROC: u32 = 4;
+            let mut pieces = stacks::kernel(callers).into_iter();
             let actions = format!(
-                "{} {} this->wants = {} && !(curthread->td_proc->p_flag & {P_KPROC});",
+                "{} {} this->user = {} && !(curthread->td_proc->p_flag & {P_KPROC}) \
+                 ? curthread->td_frame : (struct trapframe *)0;",
                 head(kind::KERNEL_SAMPLE),
-                kernel_stack(if has_chains { depth.min(*steps) - 1 } else { 0 }),
+                pieces.next().unwrap_or_default(),
                 u8::from(timer.has_user_callers),
             );
-            self.clause(&probe, &format!("arg0 && {is_watched} && {condition}"), &actions);
+            self.clause(&probe, &format!("arg0 && {is_watched}"), &actions);
+            pieces.for_each(|piece| self.piece(&probe, "this->frame", kind::MORE_CALLERS, &piece));
         }
-        self.user_stack(&probe, depth);
+        // A clause that meets a bad address records nothing, so these are apart from the sample's.
+        self.clause(&probe, "1", "this->may_fail = 1; this->frame = 0;");
+        let mut pieces = stacks::user(callers).into_iter();
+        self.piece(&probe, "this->user", kind::USER_STACK, &pieces.next().unwrap_or_default());
+        pieces.for_each(|piece| self.piece(&probe, "this->frame", kind::MORE_CALLERS, &piece));
+        self.clause(&probe, "1", "this->may_fail = 0;");
     }
 
-    /// A clause that meets a bad address records nothing, and code without frame pointers leads
-    /// `ustack` to many. So these are apart from the sample's own clause.
-    fn user_stack(&mut self, probe: &str, depth: usize) {
-        self.clause(probe, "1", "this->may_fail = 1;");
-        if cfg!(target_arch = "x86_64") {
-            let word = |at| format!("*(uint64_t *)copyin(curthread->td_frame->tf_rsp + {at}, 8)");
-            let code = "*(uint32_t *)copyin(curthread->td_frame->tf_rip, 4)";
-            self.clause(probe, "this->wants", &record(kind::USER_TOP, &[code, &word(0), &word(8)]));
-        }
-        let whole = format!("{} ustack({depth}); this->wants = 0;", record(kind::USER_STACK, &[]));
-        self.clause(probe, "this->wants", &whole);
-        for part in PARTS.into_iter().filter(|&part| part < depth) {
-            let head = record(kind::PART_OF_USER_STACK, &[]);
-            let actions = format!("this->wants = 0; {head} ustack({part}); this->wants = 1;");
-            self.clause(probe, "this->wants", &actions);
-        }
-        self.clause(probe, "1", "this->may_fail = 0;");
+    /// Pieces are numbered, so that none is joined to a stack whose previous piece is missing.
+    fn piece(&mut self, probe: &str, predicate: &str, kind: u64, actions: &str) {
+        self.clause(probe, predicate, &(record(kind, &["++this->piece"]) + actions));
     }
 
     fn changes(&mut self, is_watched: &str) {
@@ -230,33 +214,4 @@ impl Script {
         );
         self.clause(probe, predicate, &format!("{actions} trace({mount}); trace(this->path);"));
     }
-}
-
-/// The actions that record the sampled instruction, its first bytes, the top two words of the
-/// stack, and `callers` return addresses.
-///
-/// DTrace's `stack()` passes over a fixed number of frames to leave out its own. With most timers
-/// that is too many, and the nearest callers are lost.
-fn kernel_stack(callers: usize) -> String {
-    let [frame_pointer, stack_pointer] = REGISTERS;
-    let is_in_stack = |pointer| format!("{pointer} >= this->bottom && {pointer} <= this->top");
-    let (has_top, has_frame) = (is_in_stack("this->next"), is_in_stack("this->frame"));
-    let page = kmod_shim::os::page_size();
-    let mut actions = format!(
-        "this->trap = curthread->td_intr_frame; \
-         this->bottom = (uint64_t)curthread->td_kstack; \
-         this->top = this->bottom + curthread->td_kstack_pages * {page} - 16; \
-         this->frame = this->trap ? (uint64_t)this->trap->{frame_pointer} : 0; \
-         this->next = this->trap ? (uint64_t)this->trap->{stack_pointer} : 0; \
-         trace((uint64_t)arg0); trace((uint64_t)*(uint32_t *)arg0); \
-         trace({has_top} ? *(uint64_t *)this->next : 0); \
-         trace({has_top} ? *(uint64_t *)(this->next + 8) : 0); \
-         this->frame = {has_frame} ? this->frame : 0; ",
-    );
-    for _ in 0..callers {
-        actions += "trace(this->frame ? *(uint64_t *)(this->frame + 8) : 0); \
-                    this->frame = this->frame && (this->next = *(uint64_t *)this->frame) > this->frame \
-                    && this->next <= this->top ? this->next : 0; ";
-    }
-    actions
 }
