@@ -44,7 +44,7 @@ pub fn losses(facts: &Facts) -> Vec<String> {
                 format!("{samples} lost to a full ring; raise kern.hwpmc.nsamples")
             }
             LossCause::UserStackLate => format!(
-                "{samples} lost while waiting for a user stack, and shown as [lost]; record with --no-user-callers, or with -N if they were in user space"
+                "{samples} lost while waiting for a user stack; they are the row [lost], and a view without it understates long system calls"
             ),
             LossCause::Discarded => format!(
                 "{samples} lost in the kernel although its buffer had room, so a larger one would not help"

@@ -254,6 +254,7 @@ impl RawProfile {
 fn named_group(key: &GroupKey, context: &Context, query: &Query) -> Group {
     let task = |id, name| Task { name: context.history.name(name).clone(), id };
     Group {
+        is_lost: false,
         event: context.events.list[key.event.0].name.as_str().into(),
         process: key.process.map(|(pid, name)| task(pid.into(), name)),
         thread: key.thread.map(|(tid, name)| task(tid.into(), name)),

@@ -10,7 +10,7 @@ use pmclog_format::PmcFlags;
 use super::query::Query;
 use super::shared::Counts;
 use crate::history::{Context, Event};
-use crate::model::{Function, Group, Profile, Row, StackId};
+use crate::model::{Function, Group, Location, Profile, Row, StackId};
 
 pub fn add_rows(profile: &mut Profile, context: &Context, query: &Query) {
     if query.no_lost || query.keeps_samples {
@@ -27,13 +27,14 @@ pub fn add_rows(profile: &mut Profile, context: &Context, query: &Query) {
     if by_bucket.is_empty() {
         return;
     }
+    // The kernel counts them for all events together.
+    let (events, is_kernel) = events_that_wait(&context.events.list);
     let mut stack = StackId::EMPTY;
     if query.needs_stacks() {
-        let mark = profile.push_function(Function::label(Function::LOST));
+        let function = profile.functions.push(Function::label(Function::LOST));
+        let mark = profile.locations.push(Location { function, is_kernel, ..Location::default() });
         stack = profile.push_stack(stack, mark);
     }
-    // The kernel counts them for all events together.
-    let events = events_that_wait(&context.events.list);
     let all: u128 = events.iter().map(|event| u128::from(event.samples().max(1))).sum();
     let mut before = 0;
     for event in events {
@@ -42,7 +43,7 @@ pub fn add_rows(profile: &mut Profile, context: &Context, query: &Query) {
         if !query.takes_event(&event.name) {
             continue;
         }
-        let group = Group { event: event.name.as_str().into(), ..Group::default() };
+        let group = Group { event: event.name.as_str().into(), is_lost: true, ..Group::default() };
         let group = profile.groups.push(group);
         for (&bucket, &lost) in &by_bucket {
             let up_to = |part| (u128::from(lost) * part / all) as u64;
@@ -54,9 +55,11 @@ pub fn add_rows(profile: &mut Profile, context: &Context, query: &Query) {
     }
 }
 
-/// Without `-U` only samples in user space wait, and seldom for too long.
-fn events_that_wait(events: &[Event]) -> Vec<&Event> {
-    let with = |flag| Vec::from_iter(events.iter().filter(|event| event.flags.contains(flag)));
+/// With whether they wait in the kernel. Without `-U` only samples in user space wait, and seldom
+/// for too long.
+fn events_that_wait(events: &[Event]) -> (Vec<&Event>, bool) {
+    let of_hwpmc = events.iter().filter(|event| event.sampler.is_none());
+    let with = |flag| Vec::from_iter(of_hwpmc.clone().filter(|event| event.flags.contains(flag)));
     let waiting = with(PmcFlags::USER_CALL_CHAIN);
-    if waiting.is_empty() { with(PmcFlags::CALL_CHAIN) } else { waiting }
+    if waiting.is_empty() { (with(PmcFlags::CALL_CHAIN), false) } else { (waiting, true) }
 }

@@ -54,7 +54,7 @@ impl Selection {
     }
 
     /// Whether it takes a sample of which only the time is known.
-    pub(crate) fn takes_any_sample_at(&self, seconds: Option<f64>) -> bool {
+    pub fn takes_any_sample_at(&self, seconds: Option<f64>) -> bool {
         Self { seconds: Vec::new(), ..self.clone() }.is_empty()
             && self.allows(&self.seconds, |range| seconds.is_some_and(|at| range.contains(&at)))
     }

@@ -44,6 +44,8 @@ pub struct Group {
     pub cpu: Option<u16>,
     /// Their labels.
     pub labels: Labels,
+    /// Whether they were [lost](crate::Function::LOST), so that only their event is known.
+    pub is_lost: bool,
 }
 
 /// The samples with one stack and one group, in one bucket of time.

@@ -44,6 +44,14 @@ impl<'a> Chosen<'a> {
         self.choice.is_none()
     }
 
+    /// Whether samples of which only the time is known are among them.
+    pub fn takes_lost(&self, stamp: u64) -> bool {
+        let seconds = self.log.facts().seconds(stamp);
+        self.choice.is_none_or(|(query, _)| {
+            query.selection.takes_any_sample_at(seconds) && !query.filter.drops_samples()
+        })
+    }
+
     pub fn takes(&self, sample: &Sample<'_>) -> bool {
         self.choice.is_none_or(|(query, profile)| query.takes(sample, profile))
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use pmc_profile::{Detail, Group, Query, Split, Task};
+use pmc_profile::{Detail, Function, Group, Query, Split, Task};
 
 /// What samples are told apart by.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -74,6 +74,10 @@ impl By {
         self.split(&mut query.split);
     }
 
+    fn is_unknown_in(&self, group: &Group) -> bool {
+        group.is_lost && *self != Self::Event
+    }
+
     /// Its value in `group`, without ids.
     pub fn value<'a>(&self, group: &'a Group) -> Cow<'a, str> {
         let name = |task: &'a Option<Task>| {
@@ -83,6 +87,7 @@ impl By {
                 .unwrap_or("[unknown]")
         };
         match self {
+            _ if self.is_unknown_in(group) => Function::LOST.into(),
             Self::Process | Self::Comm => name(&group.process).into(),
             Self::Thread => name(&group.thread).into(),
             Self::Cpu => group.cpu.unwrap_or(0).to_string().into(),
@@ -104,6 +109,7 @@ impl By {
     /// Its value in `group`, fit to stand alone.
     pub fn title(&self, group: &Group) -> String {
         match (self, self.value(group), self.ids(group)) {
+            (_, name, _) if self.is_unknown_in(group) => name.into(),
             (_, name, [_, Some(id)] | [Some(id), _]) => format!("{name} ({id})"),
             (Self::Cpu, cpu, _) => format!("cpu {cpu}"),
             (Self::Label(key), value, _) => format!("{key}={value}"),

@@ -8,6 +8,7 @@ mod damage;
 mod debug_files;
 mod exports;
 mod filters;
+mod freebsd;
 mod imports;
 mod input;
 mod interactive;

@@ -59,12 +59,17 @@ impl Roots {
         self.roots.remove(&pid);
     }
 
-    /// Takes execs in time order. `seen` is where the system has since said that `program` is.
-    pub fn exec(&mut self, time: u64, pid: i32, program: &[u8], seen: Option<&[u8]>) {
+    /// Drops the sightings that no exec from `time` on can be of.
+    pub fn catch_up(&mut self, time: u64) {
         self.sightings.extend(self.execs.iter().flat_map(Receiver::try_iter));
         // The kernel tells the watcher a little before it stamps its own record.
         let stale = self.sightings.partition_point(|exec| exec.stamp + self.second < time);
         self.sightings.drain(..stale);
+    }
+
+    /// Takes execs in time order. `seen` is where the system has since said that `program` is.
+    pub fn exec(&mut self, time: u64, pid: i32, program: &[u8], seen: Option<&[u8]>) {
+        self.catch_up(time);
         let is_this = |exec: &Exec| exec.pid == pid && exec.path.ends_with(program);
         let found = self.sightings.iter().position(is_this);
         let sighting = found.and_then(|at| self.sightings.remove(at));

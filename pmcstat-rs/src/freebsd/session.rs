@@ -25,8 +25,11 @@ use crate::log::Journal;
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 /// But hwpmc's flush takes each CPU from its thread in turn, and holds up every exit meanwhile.
 const INTERVAL_FOR_A_CPU: Duration = Duration::from_millis(10);
+/// Changes of labels are remembered for three seconds, and a sample may wait two for its callers.
+const LONGEST_INTERVAL_FOR_LABELS: Duration = Duration::from_millis(400);
 /// The close record is dropped if no buffer is free, so silence for this long is the end too.
 const PATIENCE: Duration = Duration::from_millis(500);
+const CATCH_UP_ATTEMPTS: usize = 3;
 
 pub struct Session {
     system: Rc<dyn System>,
@@ -37,6 +40,7 @@ pub struct Session {
     transcript: Option<Transcript>,
     samples_itself: bool,
     reads_names: bool,
+    shows_names: bool,
     /// The driver's counts of full rings, full buffers and late user stacks, as last logged.
     losses: [u64; 3],
     flushes: Schedule,
@@ -99,6 +103,8 @@ impl Session {
                 transcript.name_event(counter.info.clone());
                 if let Some(second) = counter.second {
                     transcript.user_callers.pair(PmcId(counter.pmc.0), PmcId(second.0));
+                } else if counter.mode.is_sampling() {
+                    transcript.user_callers.has_unpaired = true;
                 }
             }
             let is_watched = |pid| {
@@ -113,6 +119,9 @@ impl Session {
         if options.analyses.top {
             interval = interval.min(options.interval().max(SHORTEST_INTERVAL));
         }
+        if options.reads_labels() {
+            interval = interval.min(LONGEST_INTERVAL_FOR_LABELS);
+        }
         Ok(Self {
             system,
             format,
@@ -122,6 +131,7 @@ impl Session {
             transcript,
             samples_itself: options.requests.iter().any(|r| r.mode == Mode::SystemSampling),
             reads_names: !options.no_symbols,
+            shows_names: options.analyses.top,
             losses: [0; 3],
             flushes: Schedule::every(interval),
             polls: Schedule::every(SHORTEST_INTERVAL),
@@ -170,7 +180,10 @@ impl Session {
     fn settle(&mut self, journal: &mut Journal) -> Result<()> {
         self.catch_up(journal)?;
         if let Some(transcript) = self.transcript.as_ref().filter(|_| self.reads_names) {
-            journal.stay_out_of_profile(&transcript.code.images_that_the_recorder_runs());
+            journal.load_names(&transcript.code.images_that_the_recorder_runs());
+        }
+        if !self.shows_names {
+            journal.put_off_names();
         }
         self.catch_up(journal)
     }
@@ -178,11 +191,17 @@ impl Session {
     /// Takes all that has happened so far.
     fn catch_up(&mut self, journal: &mut Journal) -> Result<()> {
         let now = self.system.stamp();
-        self.mark_and_flush(journal)?;
-        self.mark_and_flush(journal)?;
-        while self.transcript.as_ref().is_some_and(|transcript| transcript.horizon < now)
-            && self.receive(PATIENCE, journal)?
-        {}
+        let is_behind = |own: &Self| own.transcript.as_ref().is_some_and(|own| own.horizon < now);
+        // It takes two marks, and any may be lost for want of a buffer.
+        for _ in 0..CATCH_UP_ATTEMPTS {
+            self.mark_and_flush(journal)?;
+            self.mark_and_flush(journal)?;
+            let end = Instant::now() + PATIENCE;
+            while is_behind(self) && Instant::now() < end && self.receive(PATIENCE, journal)? {}
+            if !is_behind(self) {
+                break;
+            }
+        }
         Ok(())
     }
 
@@ -195,20 +214,15 @@ impl Session {
 
     fn log_losses(&mut self, is_last: bool, journal: &mut Journal) -> Result<()> {
         let now = self.read_losses()?;
-        let Some(transcript) = self.transcript.as_ref().filter(|own| own.time > 0) else {
+        let Some(transcript) = self.transcript.as_mut().filter(|own| own.time > 0) else {
             return Ok(());
         };
-        let since = |at: usize| u64::from(now[at].wrapping_sub(self.losses[at]) as u32);
+        let before = std::mem::replace(&mut self.losses, now);
+        let since = |at: usize| u64::from(now[at].wrapping_sub(before[at]) as u32);
+        let late = transcript.user_callers.losses(since(2), is_last);
         journal.loss(transcript.time, LossCause::RingFull, since(0), None);
         journal.loss(transcript.time, LossCause::BufferFull, since(1), None);
-        if !transcript.user_callers.has_pairs() {
-            journal.loss(transcript.time, LossCause::UserStackLate, since(2), None);
-            self.losses[2] = now[2];
-        } else if is_last {
-            let late = transcript.user_callers.logged_losses(since(2));
-            journal.loss(transcript.time, LossCause::UserStackLate, late, None);
-        }
-        self.losses[..2].copy_from_slice(&now[..2]);
+        journal.loss(transcript.time, LossCause::UserStackLate, late, None);
         Ok(())
     }
 
@@ -307,6 +321,8 @@ impl Counters for Session {
     }
 
     fn start(&mut self, journal: &mut Journal) -> Result<()> {
+        // The mappings of all processes come in one burst, and any that are lost matter later.
+        let [_, full_buffers, _] = self.read_losses()?;
         if let Some(counters) = &mut self.counters {
             counters.start(Mode::is_sampling)?;
         }
@@ -327,6 +343,7 @@ impl Counters for Session {
             self.settle(journal)?;
         }
         self.losses = self.read_losses()?;
+        self.losses[1] = full_buffers;
         if let Some(transcript) = &mut self.transcript {
             transcript.beginning = self.system.stamp();
         }

@@ -109,10 +109,7 @@ impl Transcript {
         match body {
             Body::Initialize(start) => self.begin(time, start.clone(), journal),
             Body::Allocate(counter) => {
-                let mut flags = PmcFlags(counter.flags.0 & !PmcFlags::TABLE_EVENT.0);
-                if self.user_callers.is_first(counter.pmc) {
-                    flags = flags | PmcFlags::USER_CALL_CHAIN;
-                }
+                let flags = PmcFlags(counter.flags.0 & !PmcFlags::TABLE_EVENT.0);
                 // A second counter has no place in the log.
                 if let Some(info) = self.events.remove(&counter.pmc) {
                     journal.counter(time, (counter.event, flags), info);
@@ -156,6 +153,7 @@ impl Transcript {
     pub fn mark(&mut self, stamp: u64, journal: &mut Journal) {
         let (until, due) = self.order.mark(stamp);
         self.pass(due, until, journal);
+        self.code.roots.catch_up(self.time);
         self.code.release_files(self.thread_names.is_none(), journal);
     }
 

@@ -79,21 +79,34 @@ pub struct UserCallers {
     kernel_processes: HashSet<i32>,
     /// The samples in the kernel that have had no twin.
     orphans: u64,
+    /// The kernel's drops as of the last three flushes, and those that have been called losses.
+    dropped: [u64; 3],
+    lost: u64,
+    /// Whether a sampling counter has no second.
+    pub has_unpaired: bool,
 }
 
 impl UserCallers {
     pub fn new(format: Format, stamps_per_second: u64, ticks_per_second: u64) -> Self {
         let (firsts, pairs, queue, kernel_processes) = Default::default();
         let (tick, second) = (stamps_per_second / ticks_per_second.max(1), stamps_per_second);
-        Self { format, tick, second, firsts, pairs, queue, kernel_processes, orphans: 0 }
+        Self {
+            format,
+            tick,
+            second,
+            firsts,
+            pairs,
+            queue,
+            kernel_processes,
+            orphans: 0,
+            dropped: [0; 3],
+            lost: 0,
+            has_unpaired: false,
+        }
     }
 
     pub fn pair(&mut self, first: PmcId, second: PmcId) {
         self.firsts.extend([(first, first), (second, first)]);
-    }
-
-    pub fn is_first(&self, pmc: PmcId) -> bool {
-        self.firsts.get(&pmc) == Some(&pmc)
     }
 
     pub fn is_second(&self, pmc: PmcId) -> bool {
@@ -183,16 +196,21 @@ impl UserCallers {
         Some((entry, callers))
     }
 
-    /// Whether any counter has a second, whose dropped samples the kernel counts among the losses.
-    pub fn has_pairs(&self) -> bool {
-        !self.firsts.is_empty()
-    }
-
-    /// Of the samples that the kernel `dropped` for want of a user stack, those that would have
-    /// been logged. The rest are the twins that were missed.
-    pub fn logged_losses(&self, dropped: u64) -> u64 {
+    /// Takes the samples that the kernel has dropped for want of a user stack since the last flush.
+    /// Returns those that the log lacks, as far as that is known by now. The rest were twins.
+    pub fn losses(&mut self, dropped: u64, is_last: bool) -> u64 {
+        if self.firsts.is_empty() {
+            return dropped;
+        }
+        // The orphans of a flush are seen only two flushes later.
+        let [latest, earlier, oldest] = self.dropped;
+        self.dropped = [latest + dropped, latest, earlier];
+        let lost = if is_last { latest + dropped } else { oldest }.saturating_sub(self.orphans);
         // A first counter's sample waits only in user space, and then its twin is dropped too.
-        dropped.saturating_sub(self.orphans) / 2
+        let lost = if self.has_unpaired { lost } else { lost / 2 };
+        let new = lost.saturating_sub(self.lost);
+        self.lost += new;
+        new
     }
 }
 

@@ -155,10 +155,14 @@ impl Journal {
         self.extension(time, &Extension::Mapping(mapping));
     }
 
-    /// For a recorder that samples itself: reads the names of these images now, and keeps the
-    /// lookups out of a short recording. Call it before [`Self::write_to`].
-    pub fn stay_out_of_profile(&mut self, images: &[u32]) {
+    /// Keeps the naming of samples out of a short recording. Call it before [`Self::write_to`].
+    pub fn put_off_names(&mut self) {
         self.rest = SHORT_RECORDING;
+    }
+
+    /// Reads the names of these images now, and not while they are being sampled. It works only
+    /// before any record has been passed on.
+    pub fn load_names(&mut self, images: &[u32]) {
         for (_, names) in self.batch.images.added.iter_mut().filter(|new| images.contains(&new.0)) {
             names.open(false);
             // The first question has the whole unwind table indexed.

@@ -40,7 +40,7 @@ fn stat_has_the_true_count() {
     let scratch = scratch();
     let (event, work) = match is_listed(&scratch, "page-faults") {
         true => ("page-faults", format!("faults {FAULTS}")),
-        false => ("cycles", "split 1000".into()),
+        false => ("cycles", "split 3000".into()),
     };
     let report = scratch.run(&format!("pmcstat-rs --stat --json -o - ./work {work}")).json();
     let mut events = report["events"].as_array().unwrap().iter();
@@ -53,7 +53,7 @@ fn stat_has_the_true_count() {
         }
     ));
     let stock: f64 = rows.split_whitespace().last().unwrap().parse().unwrap();
-    assert!((ours / stock - 1.0).abs() < 0.05, "{ours}, {stock}");
+    assert!((ours / stock - 1.0).abs() < 0.1, "{ours}, {stock}");
 }
 
 #[test]

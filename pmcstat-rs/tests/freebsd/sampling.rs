@@ -107,12 +107,16 @@ fn labels_have_their_shares() {
 #[test]
 #[ignore = "needs root"]
 fn the_live_table_has_the_true_shares() {
-    let frames = scratch().sh("pmcstat-rs -T -w 2 -P cycles ./work split 2500");
-    let first = |name| frames.lines().find(|line| line.split_whitespace().any(|word| word == name));
-    for (name, percent) in [("hot", 60.0), ("warm", 30.0), ("cool", 10.0)] {
-        let row = first(name).unwrap_or_else(|| panic!("no {name} in {frames}"));
-        let found: f64 = row.split_whitespace().next().unwrap().parse().unwrap();
-        assert!((found - percent).abs() < 10.0, "{frames}");
+    for flag in ["-P", "-S"] {
+        let frames = scratch().sh(&format!("pmcstat-rs -T -w 2 {flag} cycles ./work split 2500"));
+        let percents = ["hot", "warm", "cool"].map(|name| -> f64 {
+            let row = frames.lines().find(|line| line.split_whitespace().any(|word| word == name));
+            let row = row.unwrap_or_else(|| panic!("no {name} in {frames}"));
+            row.split_whitespace().next().unwrap().parse().unwrap()
+        });
+        for (found, (_, share)) in percents.iter().zip(SPLIT) {
+            assert!((found / percents.iter().sum::<f64>() - share).abs() < 0.1, "{frames}");
+        }
     }
 }
 

@@ -59,7 +59,7 @@ fn write(chosen: Chosen<'_>, out: &mut dyn Write) -> Result<(), Error> {
     if chosen.takes_all() {
         return chosen.for_each_record(|raw| Ok(out.write_all(raw.bytes())?));
     }
-    let mut rewriter = Rewriter::new(Kept::find(chosen)?, facts);
+    let mut rewriter = Rewriter::new(Kept::find(chosen)?, chosen);
     let mut bytes = Vec::new();
     chosen.for_each_record(|raw| {
         bytes.clear();

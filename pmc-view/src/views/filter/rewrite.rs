@@ -5,11 +5,12 @@ use std::io;
 
 use foldhash::HashMap;
 use pmc_profile::{Facts, Moment};
-use pmclog_format::extension::{Assembler, Extension};
+use pmclog_format::extension::{Assembler, Extension, LossCause};
 use pmclog_format::{Body, Fork, RawRecord, Record, UserData};
 
 use super::kept::Kept;
 use super::lives::{Change, decode};
+use crate::inputs::Chosen;
 
 /// The parent of a process whose own is dropped. No system has such a pid.
 const UNKNOWN_PARENT: i32 = i32::MAX;
@@ -17,14 +18,21 @@ const UNKNOWN_PARENT: i32 = i32::MAX;
 pub struct Rewriter<'a> {
     kept: Kept<'a>,
     facts: &'a Facts,
+    chosen: Chosen<'a>,
     assembler: Assembler,
     /// Sets of labels, held back until a kept sample has them.
     unused_labels: HashMap<u64, Vec<u8>>,
 }
 
 impl<'a> Rewriter<'a> {
-    pub fn new(kept: Kept<'a>, facts: &'a Facts) -> Self {
-        Self { kept, facts, assembler: Assembler::default(), unused_labels: HashMap::default() }
+    pub fn new(kept: Kept<'a>, chosen: Chosen<'a>) -> Self {
+        Self {
+            kept,
+            chosen,
+            facts: chosen.log.facts(),
+            assembler: Assembler::default(),
+            unused_labels: HashMap::default(),
+        }
     }
 
     /// Takes the records in file order, less the samples that are dropped.
@@ -82,7 +90,14 @@ impl<'a> Rewriter<'a> {
                 capture.command.clear();
                 true
             }
-            Extension::Event(_) | Extension::Loss(_) => true,
+            Extension::Event(_) => true,
+            Extension::Loss(loss) => {
+                // These get a row, which would swamp the samples that are kept.
+                if loss.cause == LossCause::UserStackLate && !self.chosen.takes_lost(raw.time()) {
+                    loss.cause = LossCause::Other;
+                }
+                true
+            }
             Extension::Image(info) => self.kept.images.contains(&info.id),
             Extension::Symbols(symbols) => self.kept.images.contains(&symbols.image),
             Extension::Frames(frames) => self.kept.images.contains(&frames.image),

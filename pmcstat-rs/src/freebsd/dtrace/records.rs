@@ -32,6 +32,8 @@ struct Sample {
     /// The number of the last piece of that.
     piece: u64,
     goes_on: bool,
+    /// Where the thread is in user space, until a piece that begins with it has come; or 0.
+    user_pc: u64,
 }
 
 /// Any other firing. Like a sample, it is kept until its pass is over and the clocks are compared.
@@ -197,7 +199,7 @@ impl Translator {
         mut fields: Fields<'_>,
     ) -> Option<()> {
         let (timer, tid) = (fields.number()? as usize, fields.number()? as u32);
-        let piece = fields.number()?;
+        let (piece, user_pc) = (fields.number()?, fields.number()?);
         let counter = |cpu| self.counters.get(&(timer, cpu)).copied();
         let pmc = counter(Some(cpu.into())).or_else(|| counter(None))?;
         let (name, process_name) = (fields.text()?, fields.text()?);
@@ -209,9 +211,20 @@ impl Translator {
             self.happenings.push((time, pid, Happening::ThreadName(tid, name.into())));
         }
         let start = self.addresses.len();
-        let goes_on = stacks::read_start(fields.numbers(), &mut self.addresses);
+        let goes_on = !is_user_mode && stacks::read_start(fields.numbers(), &mut self.addresses);
         let stack = start..self.addresses.len();
-        self.samples.push(Sample { time, pid, tid, pmc, cpu, is_user_mode, stack, piece, goes_on });
+        self.samples.push(Sample {
+            time,
+            pid,
+            tid,
+            pmc,
+            cpu,
+            is_user_mode,
+            stack,
+            piece,
+            goes_on,
+            user_pc,
+        });
         Some(())
     }
 
@@ -222,8 +235,7 @@ impl Translator {
             sample.goes_on =
                 sample.goes_on && stacks::read_callers(fields.numbers(), &mut self.addresses);
         } else {
-            // It repeats the address of a sample in user space.
-            self.addresses.truncate(sample.stack.end - usize::from(sample.is_user_mode));
+            sample.user_pc = 0;
             sample.goes_on = stacks::read_start(fields.numbers(), &mut self.addresses);
         }
         (sample.piece, sample.stack.end) = (piece, self.addresses.len());
@@ -268,9 +280,14 @@ impl Translator {
 
     fn pass_on_samples(&mut self, offset: i64, transcript: &mut Transcript) {
         let mut bytes = Vec::with_capacity(self.addresses.len() * 16);
-        for Sample { time, pid, tid, pmc, cpu, is_user_mode, stack, .. } in self.samples.drain(..) {
-            let stack = &self.addresses[stack.start..stack.end.min(stack.start + self.max_depth)];
-            let chain = CallChain::new(pid, tid, pmc, cpu, is_user_mode, stack);
+        let mut stack = Vec::new();
+        for sample in self.samples.drain(..) {
+            let Sample { time, pid, tid, pmc, cpu, is_user_mode, user_pc, .. } = sample;
+            stack.clear();
+            stack.extend_from_slice(&self.addresses[sample.stack]);
+            stack.extend(Some(user_pc).filter(|&pc| pc != 0));
+            stack.truncate(self.max_depth);
+            let chain = CallChain::new(pid, tid, pmc, cpu, is_user_mode, &stack);
             let record = Record::new(time.wrapping_add_signed(offset), Body::CallChain(chain));
             self.faults += u64::from(record.encode(transcript.format, &mut bytes).is_err());
         }

@@ -81,28 +81,31 @@ impl Script {
             true => "1".into(),
             false => format!("(followed[pid] & {})", 1u64 << index),
         };
-        let head = |kind| {
-            let names = "trace(curthread->td_name); trace(curthread->td_proc->p_comm);";
-            let numbers = record(kind, &[&index.to_string(), "curthread->td_tid", "this->piece"]);
-            format!("this->piece = timestamp; {numbers} {names}")
+        // `user` is the trap frame of the user stack, or null if that is not wanted.
+        let head = |kind, user: &str| {
+            let user_pc = format!("this->user ? this->user->{} : 0", stacks::PC);
+            let values = [&index.to_string(), "curthread->td_tid", "this->piece", &user_pc];
+            format!(
+                "this->piece = timestamp; this->user = {user}; {} \
+                 trace(curthread->td_name); trace(curthread->td_proc->p_comm);",
+                record(kind, &values)
+            )
         };
         let callers = if timer.request.has_call_chains() { depth - 1 } else { 0 };
         self.clause(&probe, "1", "this->user = (struct trapframe *)0; this->frame = (uint64_t)0;");
         if spec.user || !spec.kernel {
-            let user = if callers > 0 { "this->user = curthread->td_intr_frame;" } else { "" };
-            let actions = format!("{} trace((uint64_t)arg1); {user}", head(kind::USER_SAMPLE));
+            let actions = head(kind::USER_SAMPLE, "curthread->td_intr_frame");
             self.clause(&probe, &format!("!arg0 && arg1 && {is_watched}"), &actions);
         }
         if spec.kernel || !spec.user {
             const P_KPROC: u32 = 4;
-            let mut pieces = stacks::kernel(callers).into_iter();
-            let actions = format!(
-                "{} {} this->user = {} && !(curthread->td_proc->p_flag & {P_KPROC}) \
-                 ? curthread->td_frame : (struct trapframe *)0;",
-                head(kind::KERNEL_SAMPLE),
-                pieces.next().unwrap_or_default(),
+            let user = format!(
+                "{} && !(curthread->td_proc->p_flag & {P_KPROC}) \
+                 ? curthread->td_frame : (struct trapframe *)0",
                 u8::from(timer.has_user_callers),
             );
+            let mut pieces = stacks::kernel(callers).into_iter();
+            let actions = head(kind::KERNEL_SAMPLE, &user) + &pieces.next().unwrap_or_default();
             self.clause(&probe, &format!("arg0 && {is_watched}"), &actions);
             pieces.for_each(|piece| self.piece(&probe, "this->frame", kind::MORE_CALLERS, &piece));
         }
@@ -120,11 +123,9 @@ impl Script {
     }
 
     fn changes(&mut self, is_watched: &str) {
-        self.clause(
-            "proc:::create",
-            is_watched,
-            &record(kind::FORK, &["((struct proc *)arg0)->p_pid"]),
-        );
+        let child = "((struct proc *)arg0)->p_pid";
+        let is_child_watched = is_watched.replace("pid", child);
+        self.clause("proc:::create", &is_child_watched, &record(kind::FORK, &[child]));
         self.clause("proc:::exit", is_watched, &(record(kind::EXIT, &[]) + "followed[pid] = 0;"));
         let modules = "syscall::kldload:return, syscall::kldunload*:return";
         self.clause(modules, "1", &record(kind::MODULES, &[]));

@@ -10,6 +10,7 @@ const REGISTERS: [&str; 3] = if cfg!(target_arch = "aarch64") {
 } else {
     ["tf_rip", "tf_rbp", "tf_rsp"]
 };
+pub const PC: &str = REGISTERS[0];
 /// D has no loops. A stack is recorded in pieces that end at these depths, so that a shallow one
 /// takes few steps.
 const PIECE_ENDS: [usize; 3] = [16, 48, usize::MAX];
