@@ -2,6 +2,10 @@
 
 use super::abi::*;
 
+/// The subclasses of AMD's counters.
+const AMD_L3: u32 = 1;
+const AMD_DATA_FABRIC: u32 = 2;
+
 /// A kind of counter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Class(pub u32);
@@ -112,10 +116,15 @@ impl Encoding {
         Self { class, code: index, caps, config, is_in_config: true }
     }
 
+    /// The same event code on the L3 counters of an AMD `family`, for all their cores and slices.
+    pub fn on_amd_l3(mut self, family: u32) -> Self {
+        let all = if family < 0x19 { 0xff << 56 | 0xf << 48 } else { 0x3 << 56 | 0x3 << 46 };
+        self.config = [self.config[0] & 0xffff | all, AMD_L3.into(), 0, 0];
+        self
+    }
+
     /// What the event itself tells of that. Before FreeBSD 16 the driver does not, for x86.
     pub fn sharing(&self) -> Sharing {
-        const AMD_L3: u32 = 1;
-        const AMD_DATA_FABRIC: u32 = 2;
         match (self.class.0, self.config[1] as u32) {
             (PMC_CLASS_K8, AMD_L3) | (PMC_CLASS_UCF | PMC_CLASS_UCP, _) => Sharing::Cache,
             (PMC_CLASS_K8, AMD_DATA_FABRIC) => Sharing::Machine,

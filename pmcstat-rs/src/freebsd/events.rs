@@ -8,7 +8,7 @@ use kmod_shim::freebsd::System;
 use kmod_shim::hwpmc::{Allocation, Class, Encoding, Errno, Hwpmc, Scope, Sharing};
 use pmclog_format::Mode;
 
-use super::{errors, plan};
+use super::{errors, plan, text};
 use crate::events::{COMMON, Common, Listed, Spec, is_same_name};
 use crate::failure::Result;
 
@@ -163,7 +163,7 @@ impl<'a> Catalogue<'a> {
         } else if spec.common().is_some() || spec.raw.is_some() {
             self.require_counting(spec)?;
             self.core_encodings(spec, scope)?
-        } else if let Some(encoding) = self.system.model_event(&spec.name, scope) {
+        } else if let Some(encoding) = self.model_event(&spec.name, scope) {
             if encoding.sharing() == Sharing::None {
                 self.require_counting(spec)?;
             }
@@ -178,6 +178,19 @@ impl<'a> Catalogue<'a> {
             return Err(spec.refuse("edge, inv and cmask are for the programmable counters of x86"));
         }
         Ok(Recipe::Encoded(encodings))
+    }
+
+    /// libpmc gives AMD's L3 events to a core's counter, on which their codes mean other things.
+    fn model_event(&self, name: &str, scope: Scope) -> Option<Encoding> {
+        let encoding = self.system.model_event(name, scope)?;
+        let is_of_l3 = name
+            .get(..3)
+            .is_some_and(|unit| ["l3_", "xi_"].iter().any(|l3| is_same_name(unit, l3)));
+        if encoding.class() != Class::AMD || !is_of_l3 {
+            return Some(encoding);
+        }
+        let family = text(self.system, "kern.hwpmc.cpuid")?.split('-').nth(1)?.parse().ok()?;
+        Some(encoding.on_amd_l3(family))
     }
 
     pub fn soft_recipe(&self, soft: &str, spec: &Spec, scope: Scope) -> Result<Recipe> {

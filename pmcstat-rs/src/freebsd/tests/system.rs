@@ -11,7 +11,7 @@ use pmc_profile::{Recording, Source};
 use testkit::Scratch;
 
 use super::driver::{
-    AMD, CACHE_CPUS, DOMAIN_CPUS, FABRIC, Fake, INTEL, L3, MESH, Machine, SOFT, STAMPS_PER_SECOND,
+    AMD, CACHE_CPUS, DOMAIN_CPUS, FABRIC, Fake, INTEL, MESH, Machine, SOFT, STAMPS_PER_SECOND,
     UNCORE,
 };
 use crate::backend::{Count, Counters, Kernel, Targets};
@@ -29,7 +29,8 @@ const MODEL_EVENTS: [(&str, u32, u64, u32); 5] = [
     (MODEL_EVENT, INTEL, 0x010e, 0),
     ("refused_by_the_driver", INTEL, 0x0300, 0),
     ("unc_cbo_cache_lookup.any_es", UNCORE, 0x8634, 0),
-    ("l3_request_g1.caching_l3_cache_accesses", AMD, 0x8001, L3),
+    // The real table too has this one as a core's.
+    ("l3_request_g1.caching_l3_cache_accesses", AMD, 0x8001, 0),
     ("dram_channel_data_controller_0", AMD, 0x3807, FABRIC),
 ];
 pub const MESH_EVENT: &str = "hnf_cache_miss";
@@ -139,6 +140,7 @@ impl System for Host {
             "kern.clockrate" => integers(&[1000, 1000, 0, 127, 8128]),
             "machdep.tsc_freq" => STAMPS_PER_SECOND.to_ne_bytes().into(),
             "kern.hwpmc.stats.overwrites" => machine.late_samples.to_ne_bytes().into(),
+            "kern.hwpmc.cpuid" => "AuthenticAMD-23-31-0\0".into(),
             "kern.sched.topology_spec" => topology(machine.cpus.len() as u32).into(),
             "kern.hwpmc.mincount" if machine.version >= MAJOR_10 => {
                 integers(&[machine.least_period])
