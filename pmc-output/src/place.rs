@@ -111,6 +111,10 @@ impl Place {
                 let folder = number_of_path(folder_of(path))?;
                 Some(Identity::Absent { folder, name: fold_case(path.file_name()?.into()) })
             }),
+            // On the BSDs these are devices, and only opening one leads to its file.
+            Self::Stream(stream @ Stream::Named(path)) if path.starts_with("/dev/fd") => {
+                Identity::of_file(&File::open(path).or_else(|_| stream.open()).ok()?)
+            }
             Self::Stream(Stream::Named(path)) => Identity::of_path(path),
             Self::Stream(Stream::Standard(stream)) => Identity::of_file(&stream.duplicate().ok()?),
         }

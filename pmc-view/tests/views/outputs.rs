@@ -21,6 +21,9 @@ fn holds(scratch: &Scratch, file: &str, text: &str) -> bool {
     String::from_utf8_lossy(&scratch.read(file)).contains(text)
 }
 
+/// Without fdescfs, FreeBSD names only the first three descriptors.
+const FD: u32 = if cfg!(target_os = "freebsd") { 1 } else { 4 };
+
 #[test]
 fn an_output_is_never_an_input_by_any_link() {
     let scratch = scratch();
@@ -34,7 +37,7 @@ fn an_output_is_never_an_input_by_any_link() {
         "top /dev/stdin -o in < in",
         "top in >> hard",
         "top in -o /dev/stdout >> in",
-        "top in -o /dev/fd/5 5>> in",
+        &format!("top in -o /dev/fd/{FD} {FD}>> in"),
         "top absent -o dangling",
         "trace other --maps in -o in",
     ] {
@@ -76,13 +79,15 @@ fn each_kind_of_output_replaces_only_what_it_should() {
 #[test]
 fn streams_are_never_truncated_and_links_are_followed() {
     let scratch = scratch();
-    scratch.sh("echo 'main 5' > in; echo first > out; ln -s made link
+    scratch.sh(&format!(
+        "echo 'main 5' > in; echo first > out; ln -s made link
         pmc-view folded in -o /dev/stdout >> out
         pmc-view folded in -o /dev/stderr 2>> out
-        pmc-view folded in -o /dev/fd/4 4>> out
+        pmc-view folded in -o /dev/fd/{FD} {FD}>> out
         pmc-view folded in -o /dev/null
         mkfifo pipe; pmc-view folded in -o pipe & cat pipe >> out; wait
-        pmc-view folded in -o link; test -L link; test -p pipe");
+        pmc-view folded in -o link; test -L link; test -p pipe"
+    ));
     assert_eq!(scratch.read("out"), b"first\nmain 5\nmain 5\nmain 5\nmain 5\n");
     assert_eq!(scratch.read("made"), b"main 5\n");
 }

@@ -129,6 +129,8 @@ fn only_what_holds_kernel_addresses_is_private() {
         ("-p cpu-clock -o out true", "-rw-r--r--"),
     ] {
         for before in ["", "echo old > out;"] {
+            // On FreeBSD, the machine's own kernel would name the log's addresses.
+            let flags = flags.replace("-R", "-r . -R");
             scratch.sh(&format!("umask 022; rm -f out; {before} pmcstat-rs {flags}"));
             assert_eq!(mode(&scratch, "out"), wanted, "{before} {flags}");
         }

@@ -8,7 +8,7 @@ fn what_pmcstat_refuses_has_status_64() {
         -f threshold=1 -T -S a; -R a -O b; -R a -t 1; -R a -s b; -R a x; -T -l 1 -S a; -m a -S b; \
         -a a -S b; -R a -m b -g; -R a -a b -G c; -p a; -P a; -d -s a x; -E -s a x; -t 1 -s a; \
         -C -S a; -W -P a x; -n 9 -s a; -N -R a; -U -s a; -c 0 -p a x; -g -s a; -T -p a x; \
-        -O a -s b; -s a -S b; -D . -R a; -e -R a; -M a -S b; -D absent -g -R a; -s a,nonsense; \
+        -O a -s b; -s a -S b; -D . -R a; -e -R a; -M a -S b; -D absent -g -R a; -s r1,nonsense; \
         --stat; --freq 1 -s a; --labels -s a; --tls x:0 -S a; --unwind x -S a; \
         --unwind fp --stack-size 8k -S a; --all -S a; --all -t 1; --stat -o a.csv x; -O a; -O - -o - -S a; -q";
     for line in lines.split("; ") {

@@ -2,7 +2,7 @@
  * work MODE AMOUNT, for the tests on FreeBSD. But for faults, AMOUNT is in milliseconds of CPU time.
  *
  * split:  60% in hot, 30% in warm and 10% in cool, which have no frames and are called by one_round.
- * family: 20% in parent, 30% in a forked child, and 50% in ten children that exec.
+ * family: 20% in parent, 30% in forked children, and 50% in children that exec.
  * calls:  user code, long system calls and short ones. It prints the share of each, after
  *         a name that only its stacks hold.
  * awkward: half with a frame pointer that leads nowhere, and half 100 calls deep.
@@ -28,9 +28,9 @@ FUNCTION void hot(void) { SPIN(6); }
 FUNCTION void warm(void) { SPIN(3); }
 FUNCTION void cool(void) { SPIN(1); }
 FUNCTION void one_round(void) { hot(); warm(); cool(); KEEP; }
-FUNCTION void parent(void) { SPIN(10); }
-FUNCTION void forked(void) { SPIN(11); }
-FUNCTION void execed(void) { SPIN(12); }
+FUNCTION void parent(void) { SPIN(2); }
+FUNCTION void forked(void) { SPIN(3); }
+FUNCTION void execed(void) { SPIN(5); }
 
 static double milliseconds(void)
 {
@@ -51,20 +51,25 @@ static inline __attribute__((always_inline)) double repeat(void (*work)(void), d
 	return spent;
 }
 
+/* They take turns at equal rounds of work, as an emulator's speed varies. */
 static void family(const char *program, double amount)
 {
-	char part[32];
+	for (int turn = 0; turn < 10; turn++) {
+		double start = milliseconds();
+		char text[32];
+		int rounds = 0;
 
-	repeat(parent, 0.2 * amount);
-	if (fork() == 0) {
-		repeat(forked, 0.3 * amount);
-		_exit(0);
-	}
-	wait(NULL);
-	snprintf(part, sizeof part, "%f", 0.05 * amount);
-	for (int i = 0; i < 10; i++) {
+		for (; milliseconds() - start < 0.02 * amount; rounds++)
+			parent();
 		if (fork() == 0) {
-			execl(program, program, "child", part, NULL);
+			for (int i = 0; i < rounds; i++)
+				forked();
+			_exit(0);
+		}
+		wait(NULL);
+		snprintf(text, sizeof text, "%d", rounds);
+		if (fork() == 0) {
+			execl(program, program, "child", text, NULL);
 			_exit(1);
 		}
 		wait(NULL);
@@ -151,7 +156,8 @@ int main(int argc, char **argv)
 	else if (strcmp(mode, "family") == 0)
 		family(argv[0], amount);
 	else if (strcmp(mode, "child") == 0)
-		repeat(execed, amount);
+		for (int i = 0; i < amount; i++)
+			execed();
 	else if (strcmp(mode, "calls") == 0)
 		calls(amount);
 	else if (strcmp(mode, "awkward") == 0)
