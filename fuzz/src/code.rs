@@ -73,6 +73,8 @@ pub fn listings(input: &[u8]) {
     let Some((&form, text)) = input.split_last() else { return };
     decode(&seeds::TRACE, "--maps", &saved("maps", text), form);
 
+    pmc_image::Generated::from_jitdump(text);
+    pmc_image::Generated::from_perf_map(text, &[(1, 0), (2, text.len() as u64 / 2)]);
     let (jit, kernel) = (FunctionTable::from_perf_map(text), KernelSymbols::parse(text));
     for table in kernel.of(b"").into_iter().chain([&jit]) {
         for address in table.iter().map(|function| function.start) {

@@ -86,6 +86,10 @@ struct Silence;
 impl Console for Silence {
     fn report(&self, _: &str, _: &str) {}
 
+    fn for_threads(&self) -> Box<dyn Console + Send + Sync> {
+        Box::new(Self)
+    }
+
     fn progress(&self) -> Arc<Progress> {
         Arc::default()
     }

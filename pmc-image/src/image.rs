@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use crate::go::GoTable;
+use crate::names::Symbols;
 use crate::search::{Finder, Found};
 use crate::unwind::UnwindTable;
 use crate::*;
@@ -24,10 +26,11 @@ pub(crate) struct Files {
     pub unwind_table: OnceLock<UnwindTable>,
     main: OnceLock<Option<Found>>,
     debug: OnceLock<Option<Found>>,
-    symbols: OnceLock<FunctionTable>,
+    symbols: OnceLock<Symbols>,
     unwind_ranges: OnceLock<FunctionTable>,
     origin: OnceLock<Option<u64>>,
     has_dwarf: OnceLock<bool>,
+    is_go: OnceLock<bool>,
 }
 
 impl Files {
@@ -41,6 +44,7 @@ impl Files {
             unwind_ranges: OnceLock::new(),
             origin: OnceLock::new(),
             has_dwarf: OnceLock::new(),
+            is_go: OnceLock::new(),
         })
     }
 }
@@ -85,7 +89,7 @@ impl Image {
         let files = self.own_files();
         files.finder.take("image", place.into(), file.bytes.clone());
         files.main = OnceLock::from(Some(file.into()));
-        files.has_dwarf = OnceLock::new();
+        (files.has_dwarf, files.is_go) = Default::default();
     }
 
     /// Lets go of its files, and keeps what was read from them. [`Self::set_file`] may follow.
@@ -98,7 +102,8 @@ impl Image {
 
     /// About the bytes of what was read from its files.
     pub fn size(&self) -> usize {
-        let functions = [&self.files.symbols, &self.files.unwind_ranges].map(OnceLock::get);
+        let symbols = self.files.symbols.get().map(|symbols| &symbols.functions);
+        let functions = [symbols, self.files.unwind_ranges.get()];
         functions.into_iter().flatten().map(FunctionTable::size).sum::<usize>()
             + self.files.unwind_table.get().map_or(0, UnwindTable::size)
     }
@@ -155,6 +160,21 @@ impl Image {
         *self.files.has_dwarf.get_or_init(|| self.dwarf_file().is_some())
     }
 
+    /// Whether [`Self::source_frames`] has anything to go by: DWARF, or Go's own table.
+    pub fn has_source_frames(&self) -> bool {
+        self.has_dwarf() || *self.files.is_go.get_or_init(|| self.go_table().is_some())
+    }
+
+    /// Whether a file is at hand that names every function, so that a debug file would name no more.
+    pub fn has_all_symbols(&self) -> bool {
+        self.file().is_some() && !self.symbols().is_stripped || self.has_dwarf()
+    }
+
+    /// Whether several symbols begin at `start`: aliases, or functions that the linker folded.
+    pub fn has_several_names(&self, start: ElfAddress) -> bool {
+        self.symbols().shared.binary_search(&start).is_ok()
+    }
+
     /// Every place that has been tried so far. Those for one part are in the order of the search.
     pub fn attempts(&self) -> Vec<Attempt> {
         let mut attempts = self.files.finder.trail().attempts.clone();
@@ -173,7 +193,7 @@ impl Image {
         for source in 0..4 {
             let (function, range) = match source {
                 0 => self.logged[0].find(address),
-                1 => self.symbols().find(address),
+                1 => self.symbols().functions.find(address),
                 2 => self.logged[1].find(address),
                 _ => self.unwind_ranges().find(address),
             };
@@ -195,7 +215,11 @@ impl Image {
     /// that holds them. Each call indexes the DWARF anew, so ask for many addresses at once.
     pub fn source_frames(&self, addresses: &[ElfAddress]) -> Vec<Vec<SourceFrame>> {
         let (Some(debug), Some(origin)) = (self.dwarf_file(), self.origin()) else {
-            return vec![Vec::new(); addresses.len()];
+            let go = self.go_table();
+            return addresses
+                .iter()
+                .map(|&at| go.as_ref().and_then(|go| go.frames(at)).unwrap_or_default())
+                .collect();
         };
         let in_file = addresses.iter().map(|address| ElfAddress(address.0.wrapping_add(origin)));
         dwarf::source_frames(&self.files.finder, debug, &in_file.collect::<Vec<_>>())
@@ -221,6 +245,10 @@ impl Image {
         self.files.debug.get_or_init(find).as_ref()
     }
 
+    fn go_table(&self) -> Option<GoTable<'_>> {
+        GoTable::find(&self.main()?.file)
+    }
+
     fn has_files(&self) -> bool {
         !matches!(self.identity().role, Role::Anonymous(_))
     }
@@ -241,14 +269,23 @@ impl Image {
         })
     }
 
-    fn symbols(&self) -> &FunctionTable {
+    fn symbols(&self) -> &Symbols {
         self.files.symbols.get_or_init(|| match self.identity().role {
             // A log that names any of this code has all that the process's map file said.
-            Role::Anonymous(_) if self.has_logged_functions() => FunctionTable::default(),
+            Role::Anonymous(_) if self.has_logged_functions() => Symbols::default(),
             Role::Anonymous(pid) => {
-                FunctionTable::from_perf_map(&self.files.finder.perf_map(pid).unwrap_or_default())
+                let map = self.files.finder.perf_map(pid).unwrap_or_default();
+                Symbols { functions: FunctionTable::from_perf_map(&map), ..Symbols::default() }
             }
-            _ => self.count_from_origin(names::from_symbols(&self.files())),
+            _ => {
+                let mut symbols = names::from_symbols(&self.files());
+                let origin = self.origin().unwrap_or(0);
+                symbols
+                    .shared
+                    .iter_mut()
+                    .for_each(|start| start.0 = start.0.saturating_sub(origin));
+                Symbols { functions: self.count_from_origin(symbols.functions), ..symbols }
+            }
         })
     }
 

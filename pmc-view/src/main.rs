@@ -10,10 +10,10 @@ use pmc_profile::Progress;
 use pmc_view::{Console, Error};
 
 /// Standard error: messages, and the progress bar that must make way for them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct StandardError {
     progress: Arc<Progress>,
-    bar: Mutex<Option<ProgressBar>>,
+    bar: Arc<Mutex<Option<ProgressBar>>>,
 }
 
 impl StandardError {
@@ -31,6 +31,10 @@ impl Console for StandardError {
         // With standard error gone there is nobody to tell.
         _ = writeln!(io::stderr(), "pmc-view: {level}: {}", printable(message));
         self.show_progress(had_bar);
+    }
+
+    fn for_threads(&self) -> Box<dyn Console + Send + Sync> {
+        Box::new(self.clone())
     }
 
     fn progress(&self) -> Arc<Progress> {

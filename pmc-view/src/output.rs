@@ -11,6 +11,9 @@ use pmc_profile::Progress;
 pub trait Console {
     fn report(&self, level: &str, message: &str);
 
+    /// The same, for work that goes on in other threads.
+    fn for_threads(&self) -> Box<dyn Console + Send + Sync>;
+
     fn progress(&self) -> Arc<Progress>;
 
     /// Makes way for a view that takes the whole terminal.

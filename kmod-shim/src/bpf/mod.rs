@@ -2,12 +2,14 @@
 
 mod assembler;
 mod btf;
+mod loaded;
 
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 pub use assembler::{Assembler, Helper, Label, Operand, Operation, Register, Test};
 pub use btf::KernelTypes;
+pub use loaded::loaded_code;
 
 use crate::check;
 use crate::perf_event::Counter;

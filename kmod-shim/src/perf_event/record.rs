@@ -95,6 +95,8 @@ pub struct Sample<'a> {
     pub tid: u32,
     pub address: u64,
     pub is_user_mode: bool,
+    /// Whether `address` is a virtual machine's.
+    pub is_guest: bool,
     /// Whether the processor itself noted `address`, some instructions before the interrupt.
     pub is_exact: bool,
     rest: &'a [u8],
@@ -214,6 +216,10 @@ impl<'a> Record<'a> {
                 tid: word(bytes, 28),
                 is_user_mode: flags & sys::PERF_RECORD_MISC_CPUMODE_MASK
                     == sys::PERF_RECORD_MISC_USER,
+                is_guest: matches!(
+                    flags & sys::PERF_RECORD_MISC_CPUMODE_MASK,
+                    sys::PERF_RECORD_MISC_GUEST_KERNEL | sys::PERF_RECORD_MISC_GUEST_USER
+                ),
                 is_exact: flags & sys::PERF_RECORD_MISC_EXACT_IP != 0,
                 rest: bytes.get(40..).unwrap_or_default(),
             }),

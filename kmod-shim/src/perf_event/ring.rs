@@ -25,14 +25,15 @@ pub struct Ring {
 }
 
 impl Ring {
-    /// Maps a ring of `size` bytes, which must be a power of two of pages.
+    /// Maps a ring of `size` bytes, which must be a power of two of pages. [`wait`] ends once it holds
+    /// `wake_at` bytes.
     ///
     /// [`io::ErrorKind::OutOfMemory`] means that the user may not lock so much.
-    pub fn new(cpu: u32, size: usize) -> io::Result<Self> {
+    pub fn new(cpu: u32, size: usize, wake_at: usize) -> io::Result<Self> {
         let settings = Settings {
             source: Source::NOTHING,
             exclude_kernel: true,
-            wake_at: (size / 4) as u32,
+            wake_at: wake_at as u32,
             ..Settings::default()
         };
         let owner = Counter::open(&settings, Some(0), Some(cpu), None)?;
@@ -119,12 +120,14 @@ impl Drop for Ring {
     }
 }
 
-/// Sleeps until a ring is a quarter full, a signal arrives or `timeout` has passed.
-pub fn wait<'a>(rings: impl Iterator<Item = &'a Ring>, timeout: Duration) {
+/// Sleeps until a ring is full enough, a signal arrives or `timeout` has passed. Returns whether
+/// each ring is.
+pub fn wait<'a>(rings: impl Iterator<Item = &'a Ring>, timeout: Duration) -> Vec<bool> {
     let watch =
         |ring: &Ring| libc::pollfd { fd: ring.descriptor(), events: libc::POLLIN, revents: 0 };
     let mut watched: Vec<_> = rings.map(watch).collect();
     let milliseconds = timeout.as_micros().div_ceil(1000).min(i32::MAX as u128) as i32;
     // SAFETY: the pointer and the count describe `watched`.
     unsafe { libc::poll(watched.as_mut_ptr(), watched.len() as libc::nfds_t, milliseconds) };
+    watched.iter().map(|ring| ring.revents & libc::POLLIN != 0).collect()
 }

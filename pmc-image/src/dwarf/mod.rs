@@ -1,14 +1,16 @@
 //! Source lines and inlined functions from DWARF. Only the units that are hit are parsed.
 
 mod declaration;
+mod entries;
 mod load;
+mod spelling;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use addr2line::{Context, LookupContinuation, LookupResult};
 pub use declaration::Declaration;
-use declaration::Declarations;
+use entries::{Entries, Entry};
 use gimli::UnitOffset;
 use load::{Loader, Reader};
 
@@ -21,7 +23,7 @@ const MAX_INLINE_DEPTH: usize = 1024;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct SourceFrame {
-    /// Its linkage name, not demangled, or else its plain name.
+    /// Its linkage name, not demangled, or else its name in the source, in C++ with its scopes.
     pub name: Option<Arc<str>>,
     /// The source file, as the compiler saw it.
     pub file: Option<Arc<str>>,
@@ -42,15 +44,16 @@ pub(crate) fn source_frames(
     let unreadable = |reason: String| {
         finder.note("debug", "its DWARF".into(), Outcome::Refused(reason));
     };
-    let context = loader.main().and_then(|dwarf| Ok(Context::from_dwarf(dwarf)?));
-    let Ok(context) = context.map_err(|error| unreadable(error.to_string())) else {
+    let dwarf = loader.main().map(Arc::new);
+    let context = dwarf.and_then(|dwarf| Ok((Context::from_arc_dwarf(dwarf.clone())?, dwarf)));
+    let Ok((context, dwarf)) = context.map_err(|error| unreadable(error.to_string())) else {
         return vec![Vec::new(); addresses.len()];
     };
     let mut frames = FrameReader {
         context: &context,
         loader: &loader,
         strings: Strings::default(),
-        declarations: Declarations::default(),
+        entries: Entries::new(&dwarf),
         declared: HashMap::new(),
     };
     let mut first_error = None;
@@ -71,9 +74,15 @@ struct FrameReader<'c, 'a> {
     context: &'c Context<Reader<'a>>,
     loader: &'c Loader<'a>,
     strings: Strings,
-    declarations: Declarations<'a>,
+    entries: Entries<'c, 'a>,
     /// By where a unit lies in memory, and the offset of a function's entry in it.
-    declared: HashMap<(usize, UnitOffset), Option<Declaration>>,
+    declared: HashMap<(usize, UnitOffset), Declared>,
+}
+
+#[derive(Clone, Default)]
+struct Declared {
+    place: Option<Declaration>,
+    full_name: Option<Arc<str>>,
 }
 
 impl<'a> FrameReader<'_, 'a> {
@@ -85,13 +94,22 @@ impl<'a> FrameReader<'_, 'a> {
             if frames.len() == MAX_INLINE_DEPTH {
                 return Ok(Vec::new());
             }
-            let declaration = unit.zip(frame.dw_die_offset).and_then(|(unit, entry)| {
-                let known = self.declared.entry((std::ptr::from_ref(unit.unit).addr(), entry));
-                known.or_insert_with(|| self.declarations.find(unit, entry)).clone()
+            let name = frame.function.map(|function| function.name.slice());
+            let declared = unit.zip(frame.dw_die_offset).map(|(unit, offset)| {
+                let read = || {
+                    let entry = Entry::new(unit, offset)?;
+                    let is_plain = name.is_some_and(|name| !name.starts_with(b"_Z"));
+                    let full_name = is_plain.then(|| spelling::full_name(&self.entries, &entry));
+                    let place = declaration::of(&self.entries, &entry);
+                    Some(Declared { place, full_name: full_name.flatten().map(Into::into) })
+                };
+                let known = self.declared.entry((std::ptr::from_ref(unit.unit).addr(), offset));
+                known.or_insert_with(|| read().unwrap_or_default()).clone()
             });
+            let Declared { place: declaration, full_name } = declared.unwrap_or_default();
             let (location, strings) = (frame.location.as_ref(), &mut self.strings);
             frames.push(SourceFrame {
-                name: frame.function.map(|function| strings.share(function.name.slice())),
+                name: full_name.or_else(|| Some(strings.share(name?))),
                 file: location.and_then(|at| at.file).map(|file| strings.share(file.as_bytes())),
                 line: location.and_then(|at| at.line),
                 declaration,

@@ -2,8 +2,11 @@
 
 mod calls;
 mod code;
+mod embedded;
 mod identify;
 mod placement;
+mod reach;
+mod sectionless;
 mod sections;
 
 use std::fs::File;
@@ -114,7 +117,11 @@ impl ElfFile {
         let (at, count) = (header.e_phoff as usize, header.e_phnum.into());
         let segments = ProgramHeader::parse(&bytes, at, count, context).map_err(damaged)?;
         let sections = sections::parse(&bytes, &header, context);
-        Ok(Self { bytes, context, header, segments, sections })
+        let mut file = Self { bytes, context, header, segments, sections };
+        if !file.has_section_headers() {
+            file.sections = file.sections_from_segments();
+        }
+        Ok(file)
     }
 
     /// The vDSO of this very process, on Linux.
@@ -145,6 +152,10 @@ impl ElfFile {
         self.header.e_type == header::ET_DYN
     }
 
+    pub(crate) fn has_section_headers(&self) -> bool {
+        self.header.e_shoff != 0
+    }
+
     pub(crate) fn is_relocatable(&self) -> bool {
         self.header.e_type == header::ET_REL
     }
@@ -168,7 +179,7 @@ impl ElfFile {
     }
 
     /// Whether it is a program, and no library.
-    pub(crate) fn is_program(&self) -> bool {
+    pub fn is_program(&self) -> bool {
         let dynamic =
             goblin::elf::Dynamic::parse(&self.bytes, &self.segments, self.context).ok().flatten();
         let (flags, name) =
@@ -184,14 +195,25 @@ impl ElfFile {
 
     /// The number of `size` bytes that the variable `symbol` starts with, before the program runs.
     pub fn initial_value(&self, symbol: &str, size: usize) -> Option<u64> {
-        let address = crate::names::symbol_value(self, symbol.as_bytes())?;
+        self.number(
+            self.loaded_from(crate::names::symbol_value(self, symbol.as_bytes())?)?,
+            size.min(8),
+        )
+    }
+
+    /// The bytes from `address` to the end of its segment.
+    pub(crate) fn loaded_from(&self, address: u64) -> Option<&[u8]> {
         self.loads().find_map(|segment| {
             let bytes = self.slice(segment.p_offset, segment.p_filesz)?;
-            self.number(
-                bytes.get(usize::try_from(address.checked_sub(segment.p_vaddr)?).ok()?..)?,
-                size.min(8),
-            )
+            let rest = bytes.get(usize::try_from(address.checked_sub(segment.p_vaddr)?).ok()?..);
+            rest.filter(|rest| !rest.is_empty())
         })
+    }
+
+    /// The address and bytes of each segment.
+    pub(crate) fn loaded(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        self.loads()
+            .filter_map(|load| Some((load.p_vaddr, self.slice(load.p_offset, load.p_filesz)?)))
     }
 
     fn loads(&self) -> impl Iterator<Item = &ProgramHeader> {

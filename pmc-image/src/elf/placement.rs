@@ -104,6 +104,21 @@ impl ElfFile {
         Some(ElfAddress(segment.p_vaddr.wrapping_sub(segment.p_offset).wrapping_add(offset.0)))
     }
 
+    /// The ELF addresses that the page at `offset` may have, as two segments can share a page.
+    pub fn addresses_of_page(
+        &self,
+        FileOffset(offset): FileOffset,
+        page: PageSize,
+    ) -> Vec<ElfAddress> {
+        let holds = |load: &&ProgramHeader| {
+            (page.round_down(load.p_offset)..load.p_offset.saturating_add(load.p_filesz))
+                .contains(&offset)
+        };
+        let address =
+            |load: &ProgramHeader| load.p_vaddr.wrapping_sub(load.p_offset).wrapping_add(offset);
+        self.loads().filter(holds).take(MAX_SEGMENTS).map(address).map(ElfAddress).collect()
+    }
+
     /// Whether a kernel with such pages can map the file.
     pub fn is_loadable_with(&self, page: PageSize) -> bool {
         self.loads().all(|segment| {

@@ -17,6 +17,11 @@ const MAX_FUNCTION_SIZE: u64 = 256 << 10;
 pub struct KernelSymbols(BTreeMap<Vec<u8>, FunctionTable>);
 
 impl KernelSymbols {
+    /// Stands for a module of the BPF programs. Each seems to reach to the next, however far.
+    pub const BPF_PROGRAMS: &[u8] = b"[bpf]";
+    /// Stands for a module of the other code that the kernel generates.
+    pub const TRAMPOLINES: &[u8] = b"[trampolines]";
+
     /// Reads the text of `/proc/kallsyms`.
     pub fn parse(text: &[u8]) -> Self {
         Self(parse_tables(text))
@@ -86,13 +91,19 @@ fn parse_tables(text: &[u8]) -> BTreeMap<Vec<u8>, FunctionTable> {
             (is_secondary, underscores, line.kind != b'T')
         };
         if let Some(line) = aliases.iter().filter(is_function).min_by_key(rank) {
-            // Generated code such as BPF lies in no module's range, and so in the kernel's.
-            let module = if line.module == b"bpf" || line.module.starts_with(b"__builtin") {
-                b""
-            } else {
-                line.module
+            let module = match line.module {
+                b"bpf" if line.name.starts_with(b"bpf_prog_") => KernelSymbols::BPF_PROGRAMS,
+                module if module == b"bpf" || module.starts_with(b"__builtin") => {
+                    KernelSymbols::TRAMPOLINES
+                }
+                module => module,
             };
-            let size = if size > MAX_FUNCTION_SIZE { PageSize::SMALLEST.bytes() } else { size };
+            let size = match module {
+                KernelSymbols::BPF_PROGRAMS => size,
+                KernelSymbols::TRAMPOLINES => size.min(PageSize::SMALLEST.bytes()),
+                _ if size > MAX_FUNCTION_SIZE => PageSize::SMALLEST.bytes(),
+                _ => size,
+            };
             functions.entry(module).or_default().push(Function::new(
                 ElfAddress(line.address),
                 size,

@@ -1,15 +1,16 @@
 //! The bounds and names of functions, from every source but DWARF.
 
 mod demangle;
+mod generated;
 mod kallsyms;
-mod perf_map;
 mod plt;
 mod symbols;
 mod table;
 mod unwind;
 
 pub use demangle::demangle;
+pub use generated::Generated;
 pub use kallsyms::KernelSymbols;
-pub(crate) use symbols::{entries, from_symbols, name_of, symbol_value};
+pub(crate) use symbols::{Symbols, entries, from_symbols, name_of, symbol_value};
 pub use table::{Function, FunctionTable};
 pub(crate) use unwind::from_unwind_tables;

@@ -1,4 +1,4 @@
-//! Functions from `.symtab` and `.dynsym`.
+//! Functions from `.symtab` and `.dynsym`, or from a stripped Go program's own table.
 
 use goblin::elf::Sym;
 use goblin::elf::section_header::{SHN_LORESERVE, SHN_UNDEF, SHT_DYNSYM, SHT_SYMTAB};
@@ -6,7 +6,8 @@ use goblin::elf::sym::{STB_LOCAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE}
 
 use super::table::MAX_NAME_LENGTH;
 use super::{Function, FunctionTable, from_unwind_tables, plt};
-use crate::elf::until_nul;
+use crate::elf::{Section, until_nul};
+use crate::go::GoTable;
 use crate::{ElfAddress, ElfFile, Machine};
 
 /// C libraries keep these as aliases of the standard names, and they would win by being short.
@@ -35,16 +36,28 @@ impl Candidate<'_> {
     }
 }
 
-/// The functions of one build, whose symbols may be spread over `files`: the image itself first,
-/// then its debug files.
-pub fn from_symbols(files: &[&ElfFile]) -> FunctionTable {
-    let Some(image) = files.first() else { return FunctionTable::default() };
+/// What the symbol tables of one build say.
+#[derive(Debug, Default)]
+pub struct Symbols {
+    pub functions: FunctionTable,
+    /// The starts of those that have several names, in order.
+    pub shared: Vec<ElfAddress>,
+    /// Whether only the exported ones are there.
+    pub is_stripped: bool,
+}
+
+/// The symbols may be spread over `files`: the image itself first, then its debug files.
+pub fn from_symbols(files: &[&ElfFile]) -> Symbols {
+    let Some(image) = files.first() else { return Symbols::default() };
     let mut candidates: Vec<_> = files.iter().flat_map(|file| candidates(file)).collect();
+    let is_stripped = candidates.iter().all(|candidate| candidate.binding != STB_LOCAL);
     candidates.sort_unstable_by(|a, b| a.start.cmp(&b.start).then_with(|| a.rank().cmp(&b.rank())));
+    let aliases = candidates.chunk_by(|a, b| a.start == b.start);
+    let aliases = aliases.filter(|all| all.iter().any(|other| other.name != all[0].name));
+    let shared = aliases.map(|all| ElfAddress(all[0].start)).collect();
     candidates.dedup_by_key(|candidate| candidate.start);
 
     // With only exported symbols, the next symbol may lie many functions away.
-    let is_stripped = files.iter().all(|file| file.section_of_type(SHT_SYMTAB).is_none());
     let needs_bounds = is_stripped && candidates.iter().any(|candidate| candidate.size == 0);
     let unwind_ranges = if needs_bounds { from_unwind_tables(image) } else { Default::default() };
 
@@ -58,13 +71,19 @@ pub fn from_symbols(files: &[&ElfFile]) -> FunctionTable {
         } else if start.0 >= covered_to {
             // Hand-written code often states no size.
             let next = candidates.get(index + 1).map_or(u64::MAX, |next| next.start);
-            let end = next.min(candidate.section_end).min(unwind_ranges.find(start).1.end.0);
-            functions.push(Function::new(start, end.saturating_sub(start.0), candidate.name));
+            let (described, same) = unwind_ranges.find(start);
+            let mut size = next.min(candidate.section_end).min(same.end.0).saturating_sub(start.0);
+            if is_stripped && described.is_none() {
+                size = image.reach_of_code(start, size);
+            }
+            functions.push(Function::new(start, size, candidate.name));
         }
     }
     let stubs = plt::stubs(image, &functions);
     let stubs = stubs.iter().map(|stub| Function::new(stub.start, stub.size, &stub.name));
-    functions.into_iter().chain(stubs).collect()
+    let go = GoTable::find(image).filter(|_| image.section_of_type(SHT_SYMTAB).is_none());
+    let of_go = go.iter().flat_map(GoTable::functions);
+    Symbols { functions: of_go.chain(functions).chain(stubs).collect(), shared, is_stripped }
 }
 
 /// The value of the symbol called `name`, of any type.
@@ -88,6 +107,11 @@ fn candidates(file: &ElfFile) -> impl Iterator<Item = Candidate<'_>> {
     entries(file).filter_map(move |(symbol, strings)| {
         let index = symbol.st_shndx as u32;
         let section = file.sections.get(symbol.st_shndx).filter(|_| index < SHN_LORESERVE);
+        // Without section headers, the number means nothing.
+        let holds_it =
+            |section: &&Section| (section.header.sh_addr..section.end()).contains(&symbol.st_value);
+        let section =
+            if file.has_section_headers() { section } else { file.sections.iter().find(holds_it) };
         let is_typed = matches!(symbol.st_type(), STT_FUNC | STT_GNU_IFUNC);
         let is_label = symbol.st_type() == STT_NOTYPE && section.is_some_and(|s| s.is_code());
         if index == SHN_UNDEF || !(is_typed || is_label) {

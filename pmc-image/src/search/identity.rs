@@ -1,5 +1,7 @@
 //! What is known of a file before it is found, and the tests that a candidate must pass.
 
+use std::time::SystemTime;
+
 use crate::{ElfFile, Machine};
 
 /// What kind of code an image holds.
@@ -18,6 +20,12 @@ pub enum Role {
 impl Role {
     /// The path that logs give to [`Self::Anonymous`] code.
     pub const ANONYMOUS_PATH: &[u8] = b"[anon]";
+
+    /// Whether a mapping with this path is there only to tell profilers of a jitdump.
+    pub fn is_jitdump_path(path: &[u8]) -> bool {
+        let name = super::root::split(path).1;
+        name.starts_with(b"jit-") && name.ends_with(b".dump")
+    }
 
     /// Whether Linux means memory without a file when it gives a mapping this path.
     pub fn is_anonymous_path(path: &[u8]) -> bool {
@@ -46,6 +54,12 @@ pub struct Identity {
     pub ran_on_freebsd: bool,
     /// A symbol that the image's addresses count from; empty if they are ELF addresses.
     pub origin_symbol: String,
+    /// Where it begins in the file at its path.
+    pub file_offset: u64,
+    /// Whether the file at its path changed before anything could be learnt of it.
+    pub was_replaced: bool,
+    /// For generated code, the time before which a perf map is another process's.
+    pub generated_since: Option<SystemTime>,
 }
 
 impl Identity {
@@ -76,6 +90,9 @@ impl Identity {
         }
         if let Some(wanted) = self.checksum {
             return check_checksum(wanted, file.code_checksum(), "the log");
+        }
+        if self.was_replaced && is_from_host {
+            return Err("it changed before the recorder could read it".into());
         }
         if let Some(kernel) = self.machine.filter(|kernel| !kernel.runs(file.machine())) {
             return Err(format!("it is for {}, the log is from {kernel}", file.machine()));

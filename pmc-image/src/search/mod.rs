@@ -18,7 +18,7 @@ pub(crate) use identity::check_build_id;
 pub use identity::{Identity, Role};
 use places::Place;
 
-use crate::{Archive, ElfFile, mapped};
+use crate::{Archive, ElfFile, Generated, mapped};
 
 /// Where to look for files.
 #[derive(Clone, Debug, Default)]
@@ -101,7 +101,12 @@ impl Finder {
     pub fn image(&self) -> Option<Found> {
         let check: Check<'_> =
             &|file, place| self.identity.check(file, place.is_some_and(Place::is_on_host));
-        self.first("image", self.search.image_places(&self.identity), check).or_else(|| {
+        let accept = |bytes: &Bytes, place: Option<&Place>| {
+            // What is filed by its build id has been unpacked.
+            let inner = bytes.slice(self.identity.file_offset.min(bytes.len() as u64) as usize..);
+            admit(if inner.starts_with(b"\x7fELF") { &inner } else { bytes }, place, check)
+        };
+        self.first_of("image", self.search.image_places(&self.identity), accept).or_else(|| {
             // Its build id shows whether this host still runs the kernel that made the log.
             let may_be_own = self.identity.path == b"[vdso]"
                 && self.identity.is_verifiable()
@@ -165,7 +170,15 @@ impl Finder {
     pub fn perf_map(&self, pid: i32) -> Option<Bytes> {
         let path = format!("/tmp/perf-{pid}.map");
         let places = self.search.in_roots(&self.identity, path.as_bytes());
-        self.first_of("perf-map", places, |bytes, _| Ok(bytes.clone()))
+        self.first_of("perf-map", places, |bytes, place| {
+            let written = place.and_then(|place| place.resolve().metadata().ok()?.modified().ok());
+            match written.zip(self.identity.generated_since) {
+                Some((written, since)) if written < since => {
+                    Err("it is older than the process".into())
+                }
+                _ => Ok(bytes.clone()),
+            }
+        })
     }
 
     fn first(&self, part: &str, places: Vec<Place>, check: Check<'_>) -> Option<Found> {
@@ -200,7 +213,7 @@ impl Finder {
 
     fn download(&self, part: &str, build_id: &[u8], check: Check<'_>) -> Option<Found> {
         let servers = self.search.debuginfod.as_ref().filter(|_| !build_id.is_empty())?;
-        servers.debug_files(build_id).find_map(|(place, bytes)| {
+        servers.find(build_id, |place, bytes| {
             self.judge(part, place, bytes, |bytes| admit(bytes, None, check))
         })
     }
@@ -258,6 +271,13 @@ impl Search {
         (entries.filter_map(|entry| pid(entry.ok()?.file_name().to_str()?)))
             .chain(self.archive.iter().flat_map(|archive| archive.perf_map_pids()))
             .collect()
+    }
+
+    /// The functions in the jitdump that a process had at `path`.
+    pub fn jitdump(&self, path: &[u8]) -> Vec<Generated> {
+        let places = self.in_roots(&Identity::default(), path);
+        let bytes = places.iter().find_map(|place| mapped::map_path(&place.resolve()).ok());
+        Generated::from_jitdump(&bytes.unwrap_or_default()[..])
     }
 
     /// A copy of `/proc/kallsyms` for the Linux kernel with `build_id`: one in a kernel folder or a

@@ -8,6 +8,16 @@ use crate::text::{lossy, percent};
 /// From this percentage of unnamed samples on, every view warns.
 const MUCH_UNNAMED: u64 = 5;
 
+/// The names of a runtime's files up to their first dot, and what makes it name its code.
+const RUNTIMES: [(&[&str], &str); 3] = [
+    (&["node", "nodejs", "libnode"], "run node with --perf-prof --interpreted-frames-native-stack"),
+    (
+        &["libjvm"],
+        "run java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or run `jcmd PID Compiler.perfmap`",
+    ),
+    (&["python3", "libpython3"], "run Python 3.12 or later with -X perf"),
+];
+
 /// Where an image's names come from, or why it has none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the names say it all")]
@@ -53,17 +63,49 @@ impl Status {
         }
     }
 
-    /// What would give the image's samples their names.
-    pub fn cure(self, used: &ImageUse) -> Option<String> {
-        Some(match (self, used.files.as_ref()?.identity().role) {
+    /// What would give the image's samples their names. `all` are the images of its profile.
+    pub fn cure<'a>(
+        self,
+        used: &ImageUse,
+        all: impl IntoIterator<Item = &'a ImageUse>,
+    ) -> Option<String> {
+        let image = used.files.as_ref()?;
+        Some(match (self, image.identity().role) {
             (Self::Found | Self::InLog | Self::Anonymous, _) if used.unnamed == 0 => return None,
-            (_, Role::Anonymous(pid)) => format!("have the JIT write /tmp/perf-{pid}.map"),
+            (_, Role::Anonymous(pid)) => about_runtimes(pid, all),
+            // These samples lie between its functions.
+            (Self::Found | Self::InLog, _) if image.has_all_symbols() => return None,
+            (Self::Found | Self::InLog, _) if is_the_system_s(&used.path) => match image.identity().ran_on_freebsd {
+                true => "install the system's debug files (base-dbg, kernel-dbg), or give them with --debug-dir DIR",
+                false => "set DEBUGINFOD_URLS to the system's debuginfod server, install its debug package \
+                          (-dbgsym, -dbg or -debuginfo), or give --debug-dir DIR",
+            }.into(),
             (Self::Found | Self::InLog, _) => "give its debug file with --debug-dir DIR".into(),
             (_, Role::Kernel) => {
                 "give the build that ran with --kernel-dir DIR or --sysroot DIR".into()
             }
             _ => "give the build that ran with --sysroot DIR".into(),
         })
+    }
+}
+
+fn is_the_system_s(path: &str) -> bool {
+    let folders = ["/usr/", "/lib", "/bin/", "/sbin/", "/boot/"];
+    folders.iter().any(|folder| path.starts_with(folder)) && !path.starts_with("/usr/local/")
+}
+
+/// How to have the runtimes among `images` name their code.
+fn about_runtimes<'a>(pid: i32, images: impl IntoIterator<Item = &'a ImageUse>) -> String {
+    let names: Vec<_> = images.into_iter().map(ImageUse::base_name).collect();
+    let is_used = |own: &[&str]| {
+        names.iter().any(|name| name.split('.').next().is_some_and(|stem| own.contains(&stem)))
+    };
+    let cures: Vec<_> =
+        RUNTIMES.iter().filter(|runtime| is_used(runtime.0)).map(|runtime| runtime.1).collect();
+    if cures.is_empty() {
+        format!("have the JIT write a jitdump or /tmp/perf-{pid}.map")
+    } else {
+        cures.join("; ")
     }
 }
 
@@ -138,11 +180,20 @@ pub fn about_unnamed(profile: &Profile) -> Option<String> {
     let cause =
         match images.max_by_key(|used| used.unnamed).filter(|worst| worst.unnamed >= unmapped) {
             Some(worst) => {
-                let status = Status::of(worst);
-                let is_stripped = matches!(status, Status::Found | Status::InLog);
-                let state = if is_stripped { "stripped" } else { status.word() };
-                let cure = status.cure(worst).unwrap_or_default();
-                format!("most in {} ({state}): {cure}", worst.base_name())
+                let (status, name) = (Status::of(worst), worst.base_name());
+                let is_generated = worst
+                    .files
+                    .as_ref()
+                    .is_some_and(|image| matches!(image.identity().role, Role::Anonymous(_)));
+                let state = match status {
+                    _ if is_generated => Status::Anonymous.word(),
+                    Status::Found | Status::InLog => "stripped",
+                    _ => status.word(),
+                };
+                match status.cure(worst, profile.images().iter()) {
+                    Some(cure) => format!("most in {name} ({state}): {cure}"),
+                    None => format!("most between the functions of {name}"),
+                }
             }
             None => "most outside any mapping: see `pmc-view info`".into(),
         };

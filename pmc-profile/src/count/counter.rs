@@ -161,7 +161,10 @@ impl<'a> Counter<'a> {
     /// stacks collide less often than memory fails. It is never 0.
     #[inline]
     fn raw_hash(&self, sample: &Sample<'_>) -> u128 {
-        let user_version = if sample.may_reach_user_code() { sample.process.version } else { 0 };
+        let user_version = match sample.may_reach_user_code() {
+            true => sample.process.version ^ sample.code_version() << 32,
+            false => 0,
+        };
         let mappings = u128::from(user_version) << 64 | u128::from(sample.kernel.version);
         let meaning =
             mappings << 3 | (sample.raw.end as u128) << 1 | u128::from(sample.is_kernel());

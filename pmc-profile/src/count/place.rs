@@ -34,6 +34,7 @@ impl Place {
             Code::AtOffset(image, offset) => (2, image.0, offset),
             Code::Gap => (3, 0, 0),
             Code::Cut => (4, 0, 0),
+            Code::Guest => (5, 0, 0),
         };
         let flags = if is_return { RETURN } else { 0 } | if is_kernel { KERNEL } else { 0 };
         let code = kind << KIND_SHIFT
@@ -56,7 +57,8 @@ impl Place {
             1 => Code::At(image, ElfAddress(address)),
             2 => Code::AtOffset(image, address),
             3 => Code::Gap,
-            _ => Code::Cut,
+            4 => Code::Cut,
+            _ => Code::Guest,
         }
     }
 
@@ -130,7 +132,8 @@ impl LeafRange {
             end = end.min(same.end);
         }
         let Ok(length) = u32::try_from(end.0 - start.0) else { return single };
-        let is_exact = query.detail.has_addresses() || query.needs_dwarf() && image.has_dwarf();
+        let is_exact =
+            query.detail.has_addresses() || query.needs_dwarf() && image.has_source_frames();
         Self { first: Place::new(Code::At(id, start), false, leaf.is_kernel()), length, is_exact }
     }
 

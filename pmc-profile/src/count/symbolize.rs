@@ -112,7 +112,7 @@ impl Batch {
     fn function(&mut self, function: Function, demangles: bool) -> FunctionId {
         *self.function_ids.entry(function).or_insert_with_key(|function| {
             let mut function = function.clone();
-            if demangles && function.is_named && function.name.starts_with('_') {
+            if demangles && function.is_named && function.name.starts_with(['_', 'c']) {
                 function.name = demangle(&function.name).into();
             }
             self.functions.push(function);
@@ -143,10 +143,13 @@ impl Batch {
             let name = match place.code() {
                 Code::Gap => Function::GAP,
                 Code::Cut => Function::CUT,
+                Code::Guest => Function::GUEST,
                 _ => Function::UNKNOWN,
             };
-            let function =
-                self.function(Function { name: name.into(), ..Function::default() }, false);
+            // No file on this machine could name it better.
+            let is_named = place.code() == Code::Guest;
+            let function = self
+                .function(Function { name: name.into(), is_named, ..Function::default() }, false);
             let is_kernel = place.is_kernel();
             self.push(&[Location { function, is_kernel, ..Location::default() }], true);
         }
@@ -172,7 +175,8 @@ impl Namer<'_> {
     fn name(&self, places: &[Place], batch: &mut Batch) {
         let (image, detail) = (&self.entry.image, self.query.detail);
         let addresses: Vec<_> = places.iter().filter_map(|&place| self.address_of(place)).collect();
-        let has_sources = self.query.needs_dwarf() && !addresses.is_empty() && image.has_dwarf();
+        let has_sources =
+            self.query.needs_dwarf() && !addresses.is_empty() && image.has_source_frames();
         let mut sources = if has_sources { image.source_frames(&addresses) } else { Vec::new() };
         if !detail.has_lines() {
             for frame in sources.iter_mut().flatten() {
@@ -245,9 +249,12 @@ impl Namer<'_> {
         source: Option<&SourceFrame>,
     ) -> Function {
         // The symbol is preferred, so that the name is the same with and without DWARF.
-        let name = symbol.filter(|symbol| !symbol.name.is_empty());
+        let is_folded = |symbol| source.is_some_and(|source| self.is_folded(symbol, source));
+        let name = symbol.filter(|&symbol| !symbol.name.is_empty() && !is_folded(symbol));
         let name = name.map(|symbol| String::from_utf8_lossy(symbol.name).into());
-        let name = name.or_else(|| source?.name.clone().filter(|_| !self.query.no_inline));
+        let has_symbol = symbol.is_some_and(|symbol| !symbol.name.is_empty());
+        let name =
+            name.or_else(|| source?.name.clone().filter(|_| has_symbol || !self.query.no_inline));
         // A compiler at run time puts a function at another address whenever it likes.
         let is_generated = matches!(self.entry.image.identity().role, Role::Anonymous(_));
         let bounds = symbol.filter(|_| !is_generated || self.query.detail.has_addresses());
@@ -263,6 +270,21 @@ impl Namer<'_> {
             size: bounds.map_or(0, |symbol| symbol.size),
             declaration: source.and_then(|source| source.declaration.clone()),
         }
+    }
+
+    /// Whether the linker gave the code of the function that DWARF describes to `symbol` too. The
+    /// lines and inlined frames are then not the symbol's.
+    fn is_folded(&self, symbol: pmc_image::Function<'_>, source: &SourceFrame) -> bool {
+        let (own, Some(other)) = (String::from_utf8_lossy(symbol.name), &source.name) else {
+            return false;
+        };
+        // As `_IO_new_fopen` is of `fopen`, and `je_malloc` of `malloc`.
+        let is_reserved =
+            other.starts_with('_') && !other.starts_with("_Z") && !other.starts_with("_R");
+        let prefix = other.strip_suffix(&*own);
+        let is_alias =
+            is_reserved || prefix.is_some_and(|prefix| prefix.is_empty() || prefix.ends_with('_'));
+        !is_alias && self.entry.image.has_several_names(symbol.start)
     }
 
     fn inlined_function(&self, source: &SourceFrame) -> Function {

@@ -1,6 +1,7 @@
 //! The images that a log names.
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 use pmc_image::{
@@ -8,6 +9,8 @@ use pmc_image::{
     Role, Search,
 };
 use pmclog_format::extension::{self, Frames, ImageBytes, ImageInfo, ImageKind, Symbol, Symbols};
+
+use super::timed_code::TimedCode;
 
 /// Stands for one image of a log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,6 +31,7 @@ pub struct LoggedImage {
     pub unplaced: Option<String>,
     /// The ELF address at which its first mapping starts, if the log states that.
     pub(crate) first_mapped: Option<ElfAddress>,
+    pub(crate) timed_code: TimedCode,
     symbols: Vec<Symbol>,
     frames: LoggedFrames,
     bytes: Option<ElfFile>,
@@ -43,6 +47,10 @@ pub struct Images {
     pub kernel_build_id: Vec<u8>,
     /// How often any of them has been mapped.
     pub mappings: u64,
+    /// The stamps at which a generated function took its place, in order.
+    pub compilations: Vec<u64>,
+    /// For a stock log, when each process that has a perf map began.
+    pub process_starts: HashMap<i32, SystemTime>,
     by_path: HashMap<Role, HashMap<Vec<u8>, LoggedImageId>>,
     by_logged_id: HashMap<u32, LoggedImageId>,
     by_build: HashMap<Identity, LoggedImageId>,
@@ -75,6 +83,8 @@ impl Images {
             common: Identity::default(),
             kernel_build_id: Vec::new(),
             mappings: 0,
+            compilations: Vec::new(),
+            process_starts: HashMap::default(),
             by_path: HashMap::default(),
             by_logged_id: HashMap::default(),
             by_build: HashMap::default(),
@@ -91,6 +101,9 @@ impl Images {
         let mut identity = self.identity(path, role);
         if role == Role::Kernel && identity.base_name() == b"kernel" {
             identity.build_id = self.kernel_build_id.clone();
+        }
+        if let Role::Anonymous(pid) = role {
+            identity.generated_since = self.process_starts.get(&pid).copied();
         }
         let id = self.add(identity, None);
         self.by_path.entry(role).or_default().insert(path.to_vec(), id);
@@ -113,6 +126,10 @@ impl Images {
         identity.build_id = info.build_id;
         identity.checksum = info.checksum;
         identity.origin_symbol = info.origin_symbol;
+        identity.file_offset = info.file_offset;
+        identity.was_replaced = info.was_replaced;
+        identity.generated_since = (info.generated_since > 0)
+            .then(|| SystemTime::UNIX_EPOCH + Duration::from_nanos(info.generated_since));
         let build = (joins_builds && identity.is_verifiable()).then(|| identity.clone());
         let known = build.as_ref().and_then(|build| self.by_build.get(build)).copied();
         let id = known.unwrap_or_else(|| self.add(identity, Some(info.id)));
@@ -122,6 +139,8 @@ impl Images {
 
     pub fn add_symbols(&mut self, symbols: Symbols) {
         if let Some(id) = self.by_logged_id(symbols.image) {
+            let stamps = symbols.symbols.iter().map(|symbol| symbol.since);
+            self.compilations.extend(stamps.filter(|&stamp| stamp > 0));
             self[id].symbols.extend(symbols.symbols);
             self.stale.push(id);
         }
@@ -170,6 +189,7 @@ impl Images {
     pub fn refresh(&mut self) {
         self.stale.sort_unstable();
         self.stale.dedup();
+        self.compilations.sort_unstable();
         for id in self.stale.drain(..) {
             let entry = &mut self.list[id.0 as usize];
             if Arc::get_mut(&mut entry.image).is_none() {
@@ -177,8 +197,11 @@ impl Images {
                     Image::new(entry.image.identity().clone(), self.search.clone()).into();
             }
             let Some(image) = Arc::get_mut(&mut entry.image) else { continue };
-            let functions = (entry.symbols.iter())
-                .map(|symbol| Function::new(ElfAddress(symbol.address), symbol.size, &symbol.name));
+            let addresses;
+            (entry.timed_code, addresses) = TimedCode::new(&entry.symbols);
+            let functions = (entry.symbols.iter().zip(addresses)).map(|(symbol, address)| {
+                Function::new(ElfAddress(address), symbol.size, &symbol.name)
+            });
             image.set_logged_functions(&functions.collect::<Vec<_>>());
             image.set_logged_frames(entry.frames.clone());
             if let Some(file) = entry.bytes.clone() {
@@ -216,6 +239,7 @@ impl Images {
             has_inferred_base: false,
             unplaced: None,
             first_mapped: None,
+            timed_code: TimedCode::default(),
             symbols: Vec::new(),
             frames: LoggedFrames::default(),
             bytes: None,

@@ -17,6 +17,7 @@ mod replay;
 mod sample;
 mod space;
 mod stream;
+mod timed_code;
 
 pub use context::Context;
 pub use event_names::has_event_tables;

@@ -1,9 +1,11 @@
 //! Builds the history from an input's outline.
 
+use std::time::{Duration, SystemTime};
+
 use foldhash::HashMap;
 use pmc_image::{Role, RuntimeAddress};
 use pmclog_format::extension::{Assembler, Extension};
-use pmclog_format::{Body, KERNEL_PID, Kind, RawRecord};
+use pmclog_format::{Body, Exec, Fork, KERNEL_PID, Kind, RawRecord};
 use rayon::slice::ParallelSliceMut;
 
 use super::context::Context;
@@ -93,6 +95,22 @@ impl Context {
         Ok(())
     }
 
+    fn note_process_starts(&mut self, changes: &[RawRecord<'_>], pids: &[i32]) {
+        let facts = &self.facts;
+        let is_dated = !pids.is_empty() && !facts.started.is_zero();
+        for record in changes.iter().filter(|_| is_dated).flat_map(RawRecord::decode) {
+            if let Body::Exec(Exec { pid, .. }) | Body::Fork(Fork { child: pid, .. }) = record.body
+                && pids.contains(&pid)
+                && let Some(elapsed) = facts.nanoseconds(record.time).map(Duration::from_nanos)
+            {
+                let start =
+                    facts.started.saturating_add(elapsed.saturating_sub(facts.clock_offset));
+                let start = SystemTime::UNIX_EPOCH.checked_add(start);
+                self.images.process_starts.extend(start.map(|start| (pid, start)));
+            }
+        }
+    }
+
     pub(super) fn replay(
         &mut self,
         changes: &[RawRecord<'_>],
@@ -101,6 +119,7 @@ impl Context {
         // Linux reports anonymous memory as mappings of its own.
         let jit_pids =
             if self.facts.is_linux() { Vec::new() } else { self.images.search.perf_map_pids() };
+        self.note_process_starts(changes, &jit_pids);
         let ignores_map_in = self.history.ignores_map_in;
         self.history = History::new(assumptions, &jit_pids);
         self.history.ignores_map_in = ignores_map_in;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use pmc_image::{CodeAddress, ElfAddress, RuntimeAddress};
-use pmclog_format::extension::GAP_ADDRESS;
+use pmclog_format::extension::{GAP_ADDRESS, GUEST_ADDRESS};
 use pmclog_format::{PmcFlags, PmcId};
 
 use super::context::Context;
@@ -73,7 +73,8 @@ impl<'a> Resolver<'a> {
         if process.has_exited && raw.is_user_mode && conventions.is_exit_final {
             process = history.nothing();
         }
-        if !has_chains && raw.callers.is_empty() && raw.end == StackEnd::Unmarked {
+        let lacks_chain = !has_chains && raw.callers.is_empty() && raw.end == StackEnd::Unmarked;
+        if lacks_chain || raw.leaf == Some(GUEST_ADDRESS) {
             raw.end = StackEnd::NoChain;
         }
         Some(Sample {
@@ -101,13 +102,15 @@ pub enum Code {
     Gap,
     /// No address, but a mark that all outer frames are missing.
     Cut,
+    /// It is a virtual machine's.
+    Guest,
 }
 
 impl Code {
     /// The image, if there is one.
     pub fn image(self) -> Option<LoggedImageId> {
         match self {
-            Self::Unmapped | Self::Gap | Self::Cut => None,
+            Self::Unmapped | Self::Gap | Self::Cut | Self::Guest => None,
             Self::At(image, _) | Self::AtOffset(image, _) => Some(image),
         }
     }
@@ -175,6 +178,10 @@ impl<'a> Sample<'a> {
             let logged = CodeAddress::Sampled(RuntimeAddress(0));
             return (Address { logged, code: Code::Unmapped, is_kernel: walk.in_kernel }, None);
         };
+        if leaf == GUEST_ADDRESS && self.context.conventions.is_linux {
+            let logged = CodeAddress::Sampled(RuntimeAddress(leaf));
+            return (Address { logged, code: Code::Guest, is_kernel: false }, None);
+        }
         (walk.step(leaf, true), walk.last)
     }
 
@@ -205,6 +212,12 @@ impl<'a> Sample<'a> {
         });
     }
 
+    /// A number that differs for samples between which generated code may have been replaced.
+    #[inline]
+    pub(crate) fn code_version(&self) -> u64 {
+        self.context.images.compilations.partition_point(|&stamp| stamp <= self.raw.stamp) as u64
+    }
+
     /// Whether the process's mappings can matter to the stack.
     #[inline]
     pub(crate) fn may_reach_user_code(&self) -> bool {
@@ -219,7 +232,8 @@ impl<'a> Sample<'a> {
     #[inline]
     fn walk(&self) -> Walk<'a> {
         let (process, kernel, context) = (self.process, self.kernel, self.context);
-        Walk { process, kernel, context, in_kernel: self.is_kernel(), last: None }
+        let stamp = self.raw.stamp;
+        Walk { process, kernel, context, stamp, in_kernel: self.is_kernel(), last: None }
     }
 }
 
@@ -227,6 +241,7 @@ struct Walk<'a> {
     process: &'a State,
     kernel: &'a State,
     context: &'a Context,
+    stamp: u64,
     in_kernel: bool,
     /// The mapping of the previous entry, which is often that of the next.
     last: Option<&'a Mapping>,
@@ -282,7 +297,11 @@ impl Walk<'_> {
             self.last.filter(|last| last.holds(address)).or_else(|| state.space.find(address));
         match self.last {
             Some(m) if m.basis == Basis::Elf => {
-                Code::At(m.image, ElfAddress(address.wrapping_sub(m.bias)))
+                let (images, mut address) = (&self.context.images, address.wrapping_sub(m.bias));
+                if !images.compilations.is_empty() {
+                    address = images[m.image].timed_code.address_at(address, self.stamp);
+                }
+                Code::At(m.image, ElfAddress(address))
             }
             mapping => {
                 // hwpmc does not log anonymous memory, so a JIT's own map is all there is of it.

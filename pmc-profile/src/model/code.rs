@@ -73,6 +73,8 @@ impl Function {
     pub const GAP: &'static str = "[gap]";
     /// The name of the root of stacks that lack their outer frames.
     pub const CUT: &'static str = "[cut]";
+    /// The name of the code that a virtual machine ran.
+    pub const GUEST: &'static str = "[guest]";
     /// The name of the samples that were dropped while they waited for their user stack.
     pub const LOST: &'static str = "[lost]";
 

@@ -1,9 +1,7 @@
 //! The options that say where files are, and what a log omits.
 
-use std::env;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use clap::Args;
 use pmc_image::{Debuginfod, PageSize, Search};
@@ -12,8 +10,6 @@ use pmclog_format::EventCode;
 
 use super::values;
 use crate::output::Messages;
-
-const DEBUGINFOD_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Finding files, and what the log omits")]
@@ -54,7 +50,13 @@ impl Files {
         search.debug_dirs = self.debug_dir.clone();
         search.source_map =
             self.source_map.iter().map(|(from, to)| (from.clone(), to.into())).collect();
-        search.debuginfod = debuginfod();
+        let console = messages.console.for_threads();
+        let on_download = move |url: &str, size: Option<u64>| {
+            let size =
+                size.map_or(String::new(), |bytes| format!(" ({:.1} MB)", bytes as f64 / 1e6));
+            console.report("note", &format!("downloading {url}{size}"));
+        };
+        search.debuginfod = Debuginfod::from_environment(Box::new(on_download)).map(Arc::new);
         // A kernel folder may lie inside a sysroot.
         let kernel_dirs = if search.sysroots.is_empty() { &search.kernel_dirs[..] } else { &[] };
         let options_with_folders = [
@@ -84,22 +86,4 @@ fn event_tables(folder: &str) -> Result<PathBuf, &'static str> {
         true => Ok(folder.into()),
         false => Err("it lacks arch/*/mapfile.csv; give lib/libpmc/pmu-events of FreeBSD's source"),
     }
-}
-
-/// The servers of `DEBUGINFOD_URLS`, with the cache and timeout that elfutils would use.
-fn debuginfod() -> Option<Arc<Debuginfod>> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
-    let urls = variable("DEBUGINFOD_URLS")?;
-    let cache = variable("DEBUGINFOD_CACHE_PATH").map(PathBuf::from).or_else(|| {
-        let caches = variable("XDG_CACHE_HOME").map(PathBuf::from);
-        Some(caches.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("debuginfod_client"))
-    })?;
-    let seconds =
-        variable("DEBUGINFOD_TIMEOUT").and_then(|text| text.to_str()?.parse::<u32>().ok());
-    let timeout =
-        seconds.filter(|&seconds| seconds > 0).map(|seconds| Duration::from_secs(seconds.into()));
-    Some(
-        Debuginfod::new(&urls.to_string_lossy(), cache, timeout.unwrap_or(DEBUGINFOD_TIMEOUT))
-            .into(),
-    )
 }

@@ -1,6 +1,8 @@
 //! Inline frames and lines from DWARF in every form, and the places where debug files are found.
 
+use std::io::{BufRead, BufReader};
 use std::net::{TcpListener, TcpStream};
+use std::process::Stdio;
 use std::time::Duration;
 
 use testkit::{Counts, counts};
@@ -192,4 +194,57 @@ fn debuginfod_is_asked_once_and_then_its_cache_serves() {
     timed_out.warns("timeout");
     assert!(is_served, "{}", app.scratch.sh("cat server.log"));
     view(port).quiet().shows("outer;middle;inner");
+}
+
+#[test]
+#[ignore = "needs Python and openssl"]
+fn debuginfod_speaks_https_says_so_and_remembers_what_is_missing() {
+    const SERVER: &str = r#"import http.server, ssl
+server = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+context.load_cert_chain("cert", "key")
+server.socket = context.wrap_socket(server.socket, server_side=True)
+print(server.server_port, flush=True)
+server.serve_forever()"#;
+    let app = sampled("-g -Wl,--build-id=0xabcdef01");
+    split(&app);
+    app.log.save(&app.scratch);
+    app.scratch.write("server.py", SERVER);
+    app.scratch.sh("openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=local \
+                    -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE");
+    let mut server = app
+        .scratch
+        .shell("exec python3 server.py 2> requests")
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let port = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let url = format!("https://127.0.0.1:{port}");
+    let view = |variables: &str| {
+        let usual = format!(
+            "DEBUGINFOD_URLS={url} DEBUGINFOD_CACHE_PATH=cache DEBUGINFOD_TIMEOUT=0 SSL_CERT_FILE=cert"
+        );
+        app.scratch.run(&format!(
+            "NO_PROXY=127.0.0.1 {usual} {variables} pmc-view folded log --sysroot root"
+        ))
+    };
+    let missing = view("");
+    app.scratch.sh("mkdir -p buildid/abcdef01; cp app.debug buildid/abcdef01/debuginfo");
+    let remembered = view("");
+    app.scratch.write("cache/cache_miss_s", "0\n");
+    let (untrusted, too_large) =
+        (view("SSL_CERT_FILE=/dev/null SSL_CERT_DIR="), view("DEBUGINFOD_MAXSIZE=100"));
+    let (from_folder, served) = (view("DEBUGINFOD_URLS=file://$PWD"), view(""));
+    server.kill().and_then(|()| server.wait()).unwrap();
+
+    for outcome in
+        [missing, remembered, untrusted.warns("certificate"), too_large.warns("DEBUGINFOD_MAXSIZE")]
+    {
+        assert!(!outcome.out.contains("inner"), "{outcome:?}");
+    }
+    assert_eq!(app.scratch.sh("grep -c 'GET.* 404 ' requests"), "1\n");
+    from_folder.quiet().shows("outer;middle;inner");
+    served
+        .warns(&format!("downloading {url}/buildid/abcdef01/debuginfo"))
+        .shows("outer;middle;inner");
 }

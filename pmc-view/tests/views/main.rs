@@ -9,6 +9,7 @@ mod debug_files;
 mod exports;
 mod filters;
 mod freebsd;
+mod hard_names;
 mod imports;
 mod input;
 mod interactive;

@@ -104,6 +104,13 @@ facts! {
         origin_symbol: String,
         /// For anonymous memory, the process that mapped it.
         pid: i32,
+        /// Where the ELF file begins in the file at `path`.
+        file_offset: u64,
+        /// Whether the file at `path` changed before the recorder could read it.
+        was_replaced: bool,
+        /// For anonymous memory, the Unix time in nanoseconds before which a perf map is another
+        /// process's; or 0.
+        generated_since: u64,
     }
 
     /// An executable mapping, with all that MAP_IN lacks. It replaces whatever it overlaps.
@@ -130,6 +137,8 @@ facts! {
         size: u64,
         /// Its name, not demangled. Empty for code that has bounds but no name.
         name: Vec<u8>,
+        /// For generated code, the stamp from which it takes the place of whatever it overlaps; or 0.
+        since: u64,
     }
 
     /// Functions that samples touched. An image may have many of these records.

@@ -26,6 +26,9 @@ pub const VERSION: u8 = 1;
 /// Among the callers in a log whose stacks were unwound, this stands for some that are missing.
 pub const GAP_ADDRESS: u64 = 1;
 
+/// As the sampled address in a log from Linux, this stands for the code of a virtual machine.
+pub const GUEST_ADDRESS: u64 = 2;
+
 /// FreeBSD's reader copies each record, unchecked, into an area not much larger than 1,024 bytes.
 const PIECE_SIZE: usize = 1024 - 28;
 const HEADER_SIZE: usize = 8;

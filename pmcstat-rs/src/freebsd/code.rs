@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::{Duration, SystemTime};
 
 use kmod_shim::freebsd::{Region, System};
 use pmc_image::{ElfFile, FileOffset, PageSize, Placement, RuntimeAddress};
@@ -13,7 +14,7 @@ use pmclog_format::{Body, Exec, ExecAddresses, KERNEL_PID, MapIn, Record};
 
 use super::number;
 use super::roots::Roots;
-use crate::log::{Extent, Files, Journal, Opened, Proof, Space, Spaces};
+use crate::log::{Extent, Files, Journal, Opened, Proof, Sought, Space, Spaces};
 
 const KERNEL_FOLDERS: [&[u8]; 2] = [b"/boot/modules/", b"/boot/kernel/"];
 /// A record reaches the journal within so many flushes.
@@ -22,6 +23,7 @@ const FLUSHES_IN_FLIGHT: usize = 2;
 pub struct Code {
     system: Rc<dyn System>,
     page: PageSize,
+    stamps_per_second: u64,
     files: Files,
     spaces: Spaces,
     /// For each recent flush the processes that were gone, whose last records may still be coming.
@@ -71,7 +73,15 @@ impl Code {
         let page =
             number(&*system, "hw.pagesize").and_then(PageSize::new).unwrap_or(PageSize::SMALLEST);
         let (files, spaces, departed, roots) = Default::default();
-        Self { system, page, files, spaces, departed, roots }
+        Self {
+            stamps_per_second: super::stamps_per_second(&*system),
+            system,
+            page,
+            files,
+            spaces,
+            departed,
+            roots,
+        }
     }
 
     /// Lets go of the files that no process maps any more. Call it after each flush.
@@ -149,7 +159,16 @@ impl Code {
         let routes = || {
             Vec::from_iter(path.starts_with(b"/").then(|| PathBuf::from(OsStr::from_bytes(&path))))
         };
-        self.files.open((&path, ImageKind::User, proof), routes, (subject.journal, subject.time))
+        let (system, pid) = (&*self.system, subject.pid);
+        let age =
+            system.stamp().saturating_sub(subject.time) as f64 / self.stamps_per_second as f64;
+        let mapped = Duration::try_from_secs_f64(age)
+            .ok()
+            .and_then(|age| SystemTime::now().checked_sub(age));
+        let is_running = || !system.threads(pid).is_empty();
+        let mapped = mapped.map(|time| (time, &is_running as _));
+        let sought = Sought { path: &path, kind: ImageKind::User, proof, offset: 0, mapped };
+        self.files.open(&sought, routes, (subject.journal, subject.time))
     }
 
     fn user_file(&mut self, map: &MapIn<'_>, mut subject: Subject<'_>) {
@@ -236,7 +255,7 @@ impl Code {
             build_id.and_then(|text| hex::decode(text.strip_suffix(b"\0").unwrap_or(&text)).ok());
         let proof = build_id.filter(|id| !id.is_empty()).map_or(Proof::None, Proof::BuildId);
         let image = self.files.open(
-            (path, ImageKind::Kernel, proof),
+            &Sought { path, kind: ImageKind::Kernel, proof, offset: 0, mapped: None },
             routes,
             (subject.journal, subject.time),
         );

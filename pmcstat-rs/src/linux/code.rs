@@ -2,27 +2,27 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::Read;
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use kmod_shim::os;
 use kmod_shim::perf_event::{FileId, Mmap};
-use pmc_image::{ElfAddress, ElfFile, FileOffset, FunctionTable, Role};
+use pmc_image::{ElfAddress, ElfFile, FileOffset, Role};
 use pmclog_format::extension::{ImageInfo, ImageKind};
 use pmclog_format::{Body, MapIn};
 
+use super::generated::{GeneratedNames, JitDump};
 use super::procfs;
-use crate::log::{Extent, Files, Journal, Lookup, NameSource, Opened, Proof};
+use super::roots::{Roots, root_of};
+use crate::log::{Extent, Files, Journal, Opened, Proof, Sought, open_regular};
 
 const VDSO: &[u8] = b"[vdso]";
 /// Keeps a record with a path within what FreeBSD's reader takes.
 const MAX_PATH: usize = 980;
-const MAX_PERF_MAP: u64 = 1 << 30;
 const MAX_VDSO: u64 = 1 << 20;
 
 /// A mapping, ready to be logged.
@@ -56,6 +56,10 @@ impl Mapped {
 pub struct UserCode {
     pub files: Files,
     anonymous: HashMap<i32, Rc<Opened>>,
+    jitdumps: HashMap<i32, Arc<JitDump>>,
+    /// The stamp of each process's last fork or exec.
+    births: HashMap<i32, u64>,
+    roots: Roots,
     /// For 64-bit and for 32-bit processes.
     vdsos: [Option<Rc<Opened>>; 2],
 }
@@ -63,60 +67,101 @@ pub struct UserCode {
 impl UserCode {
     /// Logs the image of `mapping` if it is new.
     pub fn image(&mut self, time: u64, mapping: &Mmap<'_>, journal: &mut Journal) -> Mapped {
-        let &Mmap { pid, start, length, file_offset, path, .. } = mapping;
+        let &Mmap { start, length, path, .. } = mapping;
         let opened = match path {
             _ if Role::is_anonymous_path(path) => None,
-            VDSO => Some(self.vdso(time, mapping, journal)),
+            VDSO => Some((self.vdso(time, mapping, journal), 0)),
             // Memory files hold whole libraries, and JIT code too.
-            _ => Some(self.file(time, mapping, journal))
-                .filter(|o| o.file.is_some() || !path.starts_with(b"/memfd:")),
+            _ => Some(self.elf_file(time, mapping, journal))
+                .filter(|(opened, _)| opened.file.is_some() || !path.starts_with(b"/memfd:")),
         };
-        let Some(image) = opened else {
-            let image = self.anonymous.entry(pid).or_insert_with(|| {
-                let mut info = ImageInfo::default();
-                info.kind = ImageKind::Anonymous;
-                info.path = Role::ANONYMOUS_PATH.into();
-                info.pid = pid;
-                let names = PerfMap::new(pid).map(|map| Box::new(map) as _);
-                self.files.add_generated(info, names, (journal, time))
-            });
+        let Some((image, file_offset)) = opened else {
             let extent =
                 Extent { start, length, file_offset: 0, elf_address: Some(ElfAddress(start)) };
-            return Mapped { image: image.clone(), extent, is_anonymous: true };
+            let image = self.anonymous(time, mapping.pid, journal);
+            return Mapped { image, extent, is_anonymous: true };
         };
-        let file_offset = if *image.path == *VDSO { 0 } else { file_offset };
         let file = image.file.as_ref();
         let elf_address =
             file.and_then(|file| file.address_of_mapping(FileOffset(file_offset), length));
-        let extent = Extent { start, length, file_offset, elf_address };
-        Mapped { image, extent, is_anonymous: false }
+        Mapped {
+            image,
+            extent: Extent { start, length, file_offset, elf_address },
+            is_anonymous: false,
+        }
     }
 
     /// Notes that the address space of `pid` has ended.
     pub fn forget(&mut self, pid: i32) {
         self.anonymous.remove(&pid);
+        self.jitdumps.remove(&pid);
+        self.births.remove(&pid);
     }
 
-    fn file(&mut self, time: u64, mapping: &Mmap<'_>, journal: &mut Journal) -> Rc<Opened> {
-        let &Mmap { pid, start, length, path, .. } = mapping;
+    /// Notes that it has a new one.
+    pub fn begin(&mut self, time: u64, pid: i32) {
+        self.births.insert(pid, time);
+    }
+
+    /// A runtime maps its jitdump only so that profilers learn of it.
+    pub fn note_jitdump(&mut self, mapping: &Mmap<'_>) {
+        if let Some(file) = open_by_inode(&self.roots, mapping) {
+            _ = self.jitdumps.entry(mapping.pid).or_default().set(file);
+        }
+    }
+
+    fn anonymous(&mut self, time: u64, pid: i32, journal: &mut Journal) -> Rc<Opened> {
+        let add = || {
+            let jitdump = self.jitdumps.entry(pid).or_default().clone();
+            let began = self.births.get(&pid).map(|&stamp| procfs::wall_time(stamp));
+            let since = began.or_else(|| procfs::start_time(pid));
+            let names = GeneratedNames::new(pid, since, jitdump);
+            let mut info = ImageInfo::default();
+            (info.kind, info.path, info.pid) =
+                (ImageKind::Anonymous, Role::ANONYMOUS_PATH.into(), pid);
+            info.generated_since = names.unix_nanoseconds();
+            self.files.add_generated(info, Some(Box::new(names)), (journal, time))
+        };
+        self.anonymous.entry(pid).or_insert_with(add).clone()
+    }
+
+    /// The mapped file, or the ELF file inside it, and where the mapping starts in that.
+    fn elf_file(
+        &mut self,
+        time: u64,
+        mapping: &Mmap<'_>,
+        journal: &mut Journal,
+    ) -> (Rc<Opened>, u64) {
+        let (whole, offset) =
+            (self.file(time, mapping, 0, journal), FileOffset(mapping.file_offset));
+        let is_code = |file: &ElfFile| file.address_of_mapping(offset, mapping.length).is_some();
+        let may_hold_one = offset.0 > 0
+            && !mapping.path.starts_with(b"/memfd:")
+            && !whole.file.as_ref().is_some_and(is_code);
+        let container = may_hold_one.then(|| open_by_inode(&self.roots, mapping)).flatten();
+        match container.and_then(|file| ElfFile::start_within(&file, offset, mapping.length)) {
+            Some(start) => (self.file(time, mapping, start, journal), offset.0 - start),
+            None => (whole, offset.0),
+        }
+    }
+
+    /// The ELF file that begins at `offset` of the mapped file.
+    pub fn file(
+        &mut self,
+        time: u64,
+        mapping: &Mmap<'_>,
+        offset: u64,
+        journal: &mut Journal,
+    ) -> Rc<Opened> {
         let proof = match &mapping.file {
-            _ if path.starts_with(b"[") => Proof::None,
+            _ if mapping.path.starts_with(b"[") => Proof::None,
             FileId::Build(id) => Proof::BuildId(id.clone()),
             &FileId::Inode(device, inode) => Proof::Inode(device, inode),
         };
-        // The first reaches even a deleted file, but only for root. The second does so for the
-        // program. The third sees the process's own mounts.
-        let routes = || match path.strip_prefix(b"/").map(OsStr::from_bytes) {
-            Some(relative) => vec![
-                format!("/proc/{pid}/map_files/{start:x}-{:x}", start.saturating_add(length))
-                    .into(),
-                format!("/proc/{pid}/exe").into(),
-                PathBuf::from(format!("/proc/{pid}/root")).join(relative),
-                PathBuf::from("/").join(relative),
-            ],
-            None => Vec::new(),
-        };
-        self.files.open((path, ImageKind::User, proof), routes, (journal, time))
+        let is_running = || procfs::has_memory(mapping.pid);
+        let mapped = Some((procfs::wall_time(time), &is_running as _));
+        let sought = Sought { path: mapping.path, kind: ImageKind::User, proof, offset, mapped };
+        self.files.open(&sought, || routes(&self.roots, mapping), (journal, time))
     }
 
     fn vdso(&mut self, time: u64, mapping: &Mmap<'_>, journal: &mut Journal) -> Rc<Opened> {
@@ -144,51 +189,31 @@ impl UserCode {
     }
 }
 
-/// A JIT compiler's `/tmp/perf-PID.map`. It grows as the process runs, so it is read at the end.
-struct PerfMap {
-    /// The process's own `/tmp`, held open as it may be a container's.
-    folder: File,
-    name: String,
-    /// The process's user; `None` if it had exited before that could be learnt.
-    owner: Option<u32>,
-    table: FunctionTable,
+/// The ways to a mapped file, of which the plainest comes last.
+fn routes(roots: &Roots, mapping: &Mmap<'_>) -> Vec<PathBuf> {
+    let &Mmap { pid, start, length, path, .. } = mapping;
+    let Some(relative) = path.strip_prefix(b"/").map(OsStr::from_bytes) else { return Vec::new() };
+    // The first reaches even a deleted file, but only for root. The second does so for the program.
+    let mut routes: Vec<PathBuf> = vec![
+        format!("/proc/{pid}/map_files/{start:x}-{:x}", start.saturating_add(length)).into(),
+        format!("/proc/{pid}/exe").into(),
+    ];
+    // Only a build id tells the file from another container's.
+    let roots = match mapping.file {
+        FileId::Build(_) => roots.possible_for(pid),
+        FileId::Inode(..) => vec![root_of(pid)],
+    };
+    routes.extend(roots.iter().map(|root| root.join(relative)));
+    routes.push(Path::new("/").join(relative));
+    routes
 }
 
-impl PerfMap {
-    fn new(pid: i32) -> Option<Self> {
-        let open =
-            |path: &str| File::options().read(true).custom_flags(libc::O_DIRECTORY).open(path);
-        Some(Self {
-            folder: open(&format!("/proc/{pid}/root/tmp")).or_else(|_| open("/tmp")).ok()?,
-            name: format!("perf-{}.map", procfs::own_pid(pid).unwrap_or(pid)),
-            owner: procfs::owner(pid),
-            table: FunctionTable::default(),
-        })
-    }
-
-    /// Anyone can put a file or a link in `/tmp`, so only the process's user's or ours is read.
-    fn read(&self) -> Option<Vec<u8>> {
-        let path = format!("/proc/self/fd/{}/{}", self.folder.as_raw_fd(), self.name);
-        let file = File::options()
-            .read(true)
-            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
-            .open(path)
-            .ok()?;
-        let metadata = file.metadata().ok()?;
-        let is_trusted = [self.owner, Some(os::user_id())].contains(&Some(metadata.uid()))
-            && metadata.nlink() == 1;
-        let mut text = Vec::new();
-        (metadata.is_file() && is_trusted)
-            .then(|| file.take(MAX_PERF_MAP).read_to_end(&mut text))?
-            .ok()?;
-        Some(text)
-    }
-}
-
-impl NameSource for PerfMap {
-    fn open(&mut self, is_last: bool) -> Option<Lookup<'_>> {
-        self.table =
-            FunctionTable::from_perf_map(&is_last.then(|| self.read())?.unwrap_or_default());
-        Some(Box::new(|address| self.table.find(address).0))
-    }
+/// A mapped file that need not be ELF.
+fn open_by_inode(roots: &Roots, mapping: &Mmap<'_>) -> Option<File> {
+    let is_it = |inode| match mapping.file {
+        FileId::Inode(_, mapped) => mapped == inode,
+        FileId::Build(_) => true,
+    };
+    let mut files = routes(roots, mapping).into_iter().filter_map(|route| open_regular(&route));
+    files.find(|(_, metadata)| is_it(metadata.ino())).map(|(file, _)| file)
 }

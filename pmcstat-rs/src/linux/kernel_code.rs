@@ -7,11 +7,11 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use pmc_image::{ElfAddress, Function, FunctionTable, KernelSymbols};
-use pmclog_format::extension::{ImageInfo, ImageKind};
+use pmclog_format::extension::{ImageInfo, ImageKind, Symbol};
 use pmclog_format::{Body, KERNEL_PID, MapIn, MapOut};
 
 use crate::failure::Warnings;
-use crate::log::{Extent, Journal, Lookup, NameSource};
+use crate::log::{Extent, Journal, NameSource, symbols_at};
 
 const KALLSYMS: &str = "/proc/kallsyms";
 /// The start of the kernel's text, which moves at each boot.
@@ -23,6 +23,7 @@ pub struct KernelCode {
     start: Option<u64>,
     with_symbols: bool,
     first_tables: Option<Arc<OnceLock<KernelSymbols>>>,
+    first_programs: Vec<Range<u64>>,
     modules: BTreeMap<String, Range<u64>>,
     last_check: u64,
 }
@@ -35,8 +36,14 @@ impl KernelCode {
             .and_then(|file| KernelSymbols::address_of(BufReader::new(file), ORIGIN));
         let start = start.filter(|&address| address != 0);
         let with_symbols = with_symbols && start.is_some();
-        let mut code =
-            Self { start, with_symbols, first_tables: None, modules: modules(), last_check: 0 };
+        let mut code = Self {
+            start,
+            with_symbols,
+            first_tables: None,
+            first_programs: kmod_shim::bpf::loaded_code(),
+            modules: modules(),
+            last_check: 0,
+        };
         code.first_tables = code.read_in_background();
         code
     }
@@ -60,6 +67,14 @@ impl KernelCode {
         }
         let names = tables.clone().map(|tables| ModuleNames { tables, module: Vec::new(), start });
         log_image(time, info, start..u64::MAX, names.map(|names| Box::new(names) as _), journal);
+        // kallsyms does not tell where a BPF program ends, and unnamed code may lie behind it.
+        for range in std::mem::take(&mut self.first_programs) {
+            let module = KernelSymbols::BPF_PROGRAMS.to_vec();
+            let info = kernel_image(&module);
+            let names =
+                tables.clone().map(|tables| ModuleNames { tables, module, start: range.start });
+            log_image(time, info, range, names.map(|names| Box::new(names) as _), journal);
+        }
         self.last_check = time;
         self.log_modules(modules, tables, journal);
     }
@@ -124,7 +139,7 @@ impl KernelCode {
             FunctionTable::from_iter([Function::new(ElfAddress(0), range.end - range.start, name)]);
         log_image(
             time,
-            kernel_image(b"[bpf]"),
+            kernel_image(KernelSymbols::BPF_PROGRAMS),
             range,
             self.with_symbols.then(|| Box::new(table) as _),
             journal,
@@ -195,22 +210,23 @@ struct ModuleNames {
 }
 
 impl NameSource for ModuleNames {
-    fn open(&mut self, is_last: bool) -> Option<Lookup<'_>> {
+    fn functions_at(&mut self, addresses: &[ElfAddress], is_last: bool) -> Option<Vec<Symbol>> {
         let tables = if is_last { self.tables.wait() } else { self.tables.get()? };
-        let (table, start) = (tables.of(&self.module), self.start);
-        Some(Box::new(move |offset| {
-            let function = table?.find(ElfAddress(offset.0.wrapping_add(start))).0?;
-            Some(Function::new(
-                ElfAddress(function.start.0.checked_sub(start)?),
-                function.size,
-                function.name,
-            ))
+        // Trampolines lie in no module's range, and so in the kernel's.
+        let trampolines = tables.of(KernelSymbols::TRAMPOLINES).filter(|_| self.module.is_empty());
+        let (own, start) = (tables.of(&self.module), self.start);
+        Some(symbols_at(addresses, |offset| {
+            let address = ElfAddress(offset.0.wrapping_add(start));
+            let function =
+                own.into_iter().chain(trampolines).find_map(|table| table.find(address).0)?;
+            let offset = ElfAddress(function.start.0.checked_sub(start)?);
+            Some(Function::new(offset, function.size, function.name))
         }))
     }
 }
 
 impl NameSource for FunctionTable {
-    fn open(&mut self, _: bool) -> Option<Lookup<'_>> {
-        Some(Box::new(|address| self.find(address).0))
+    fn functions_at(&mut self, addresses: &[ElfAddress], _: bool) -> Option<Vec<Symbol>> {
+        Some(symbols_at(addresses, |address| self.find(address).0))
     }
 }

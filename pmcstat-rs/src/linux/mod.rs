@@ -4,15 +4,18 @@ mod budget;
 mod code;
 mod counters;
 mod events;
+mod generated;
 mod host;
 mod kernel_code;
 mod labels;
+mod moved_text;
 mod open;
 mod plan;
 mod pmus;
 mod privileged;
 mod procfs;
 mod queues;
+mod roots;
 mod stacks;
 mod tasks;
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! What `/proc` and `/sys` say of the machine and of the processes that already run.
 
 use std::fs;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use kmod_shim::perf_event::{FileId, Mmap};
 
@@ -114,6 +114,27 @@ pub fn is_running(pid: i32) -> bool {
     process(pid).is_some_and(|process| !process.has_exited)
 }
 
+/// False from the moment at which it lets go of its program, which may then be overwritten.
+pub fn has_memory(pid: i32) -> bool {
+    fs::read_link(format!("/proc/{pid}/exe")).is_ok()
+}
+
+/// The time of day at a stamp of the past.
+pub fn wall_time(stamp: u64) -> SystemTime {
+    SystemTime::now()
+        - Duration::from_nanos(kmod_shim::os::monotonic_nanoseconds().saturating_sub(stamp))
+}
+
+pub fn start_time(pid: i32) -> Option<SystemTime> {
+    let uptime = fs::read_to_string("/proc/uptime").ok()?;
+    let uptime = Duration::try_from_secs_f64(uptime.split(' ').next()?.parse().ok()?).ok()?;
+    let line = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let fields = str::from_utf8(line.rsplit(|&byte| byte == b')').next()?).ok()?;
+    // Both are rounded down to a tick.
+    let age = uptime.saturating_sub(ticks(fields.split_whitespace().nth(19)?)?) + ticks("1")?;
+    SystemTime::now().checked_sub(age)
+}
+
 /// The user that a process runs as.
 pub fn owner(pid: i32) -> Option<u32> {
     fs::metadata(format!("/proc/{pid}"))
@@ -144,18 +165,19 @@ pub fn maps(pid: i32) -> Vec<u8> {
         .unwrap_or_default()
 }
 
-pub fn executable_mappings(pid: i32, maps: &[u8]) -> impl Iterator<Item = Mmap<'_>> {
+/// Each with whether it is executable.
+pub fn mappings(pid: i32, maps: &[u8]) -> impl Iterator<Item = (Mmap<'_>, bool)> {
     let hex = |text: &str| u64::from_str_radix(text, 16).ok();
     maps.split(|&byte| byte == b'\n').filter_map(move |line| {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut next = || str::from_utf8(fields.next()?).ok();
-        let (start, end) = next()?.split_once('-')?;
-        next().filter(|access| access.contains('x'))?;
+        let ((start, end), is_executable) = (next()?.split_once('-')?, next()?.contains('x'));
         let (file_offset, (major, minor)) = (hex(next()?)?, next()?.split_once(':')?);
         let device = libc::makedev(hex(major)? as u32, hex(minor)? as u32);
         let file = FileId::Inode(device, next()?.parse().ok()?);
         let (start, path) = (hex(start)?, fields.next().unwrap_or_default().trim_ascii_start());
-        Some(Mmap { pid, start, length: hex(end)?.checked_sub(start)?, file_offset, file, path })
+        let length = hex(end)?.checked_sub(start)?;
+        Some((Mmap { pid, start, length, file_offset, file, path }, is_executable))
     })
 }
 
@@ -166,9 +188,9 @@ mod tests {
         let maps = b"1000-3000 r--p 00000000 fe:00 7 /a\n\
                      3000-5000 r-xp 00002000 fe:00 7      /my app (deleted)\n\
                      7000-8000 rwxp 00000000 00:00 0 \n";
-        let found: Vec<_> = super::executable_mappings(1, maps)
-            .map(|m| (m.start, m.length, m.file_offset, m.path))
-            .collect();
+        let executable = super::mappings(1, maps).filter(|(_, is_executable)| *is_executable);
+        let found: Vec<_> =
+            executable.map(|(m, _)| (m.start, m.length, m.file_offset, m.path)).collect();
         assert_eq!(
             found,
             [(0x3000, 0x2000, 0x2000, &b"/my app (deleted)"[..]), (0x7000, 0x1000, 0, b"")]

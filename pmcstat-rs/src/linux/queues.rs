@@ -78,8 +78,11 @@ impl Queues {
         // The task lanes come first, so that a mapping precedes a sample with the same stamp.
         let lanes = [Lane::Tasks, Lane::Samples].into_iter().zip(sizes);
         let queues = lanes.flat_map(|(lane, size)| {
-            cpus.iter()
-                .map(move |&cpu| Ok(Queue { cpu, lane, ring: Ring::new(cpu, size)?, last_fill: 0 }))
+            // A mapping's file must be opened before its process is gone.
+            let wake_at = if lane == Lane::Tasks { 1 } else { size / 4 };
+            cpus.iter().map(move |&cpu| {
+                Ok(Queue { cpu, lane, ring: Ring::new(cpu, size, wake_at)?, last_fill: 0 })
+            })
         });
         queues.collect()
     }
@@ -100,8 +103,12 @@ impl Queues {
         of_samples.any(|queue| (queue.last_fill + LONGEST_RECORD) as u64 > self.size)
     }
 
-    pub fn wait(&self, timeout: Duration) {
-        perf_event::wait(self.queues.iter().map(|queue| &queue.ring), timeout);
+    /// Returns whether only a change to a process has ended the wait.
+    pub fn wait(&self, timeout: Duration) -> bool {
+        let are_ready = perf_event::wait(self.queues.iter().map(|queue| &queue.ring), timeout);
+        let mut ready =
+            self.queues.iter().zip(are_ready).filter(|(_, is_ready)| *is_ready).peekable();
+        ready.peek().is_some() && ready.all(|(queue, _)| queue.lane == Lane::Tasks)
     }
 
     /// Takes the records up to the time `until`, and visits them with their stamp and ring. Later

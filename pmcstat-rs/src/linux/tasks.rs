@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use kmod_shim::perf_event::{Mmap, Record};
+use pmc_image::{FileOffset, PageSize, Role};
 use pmclog_format::{Body, Exec, ExecAddresses, Fork, PmcId, ProcessCreate, ThreadCreate};
 
-use super::code::UserCode;
+use super::code::{Mapped, UserCode};
 use super::labels::LabelReader;
-use super::procfs;
+use super::{moved_text, procfs};
 use crate::log::{Journal, Spaces};
 
 #[derive(Default)]
@@ -54,19 +55,60 @@ impl Tasks {
                 }
             }
             let maps = procfs::maps(pid);
-            procfs::executable_mappings(pid, &maps)
-                .for_each(|mapping| self.map(time, &mapping, journal));
+            let all: Vec<_> = procfs::mappings(pid, &maps).collect();
+            for (index, (mapping, _)) in all.iter().enumerate().filter(|(_, (_, is_code))| *is_code)
+            {
+                let around = all[index.saturating_sub(1)..all.len().min(index + 2)].iter();
+                let copy = around.filter(|_| has_no_file(mapping)).find_map(|(neighbour, _)| {
+                    self.copied_from(neighbour, (time, mapping), journal)
+                });
+                self.map(time, mapping, copy, journal);
+            }
         }
+    }
+
+    /// `mapping` as the code of the file that its `neighbour` maps, if it is a copy of that.
+    fn copied_from(
+        &mut self,
+        neighbour: &Mmap<'_>,
+        (time, mapping): (u64, &Mmap<'_>),
+        journal: &mut Journal,
+    ) -> Option<Mapped> {
+        let touches = |a: &Mmap<'_>, b: &Mmap<'_>| a.start + a.length == b.start;
+        let is_part =
+            !has_no_file(neighbour) && (touches(neighbour, mapping) || touches(mapping, neighbour));
+        let image = (is_part && neighbour.path.starts_with(b"/"))
+            .then(|| self.code.file(time, neighbour, 0, journal))?;
+        let page = PageSize::new(kmod_shim::os::page_size())?;
+        let addresses =
+            image.file.as_ref()?.addresses_of_page(FileOffset(neighbour.file_offset), page);
+        let mut biases =
+            addresses.into_iter().map(|address| neighbour.start.wrapping_sub(address.0));
+        biases.find_map(|bias| moved_text::copy_of(&image, bias, mapping, false))
+    }
+
+    /// The same for the file whose code a new `mapping` replaces.
+    fn copied_over(&self, mapping: &Mmap<'_>) -> Option<Mapped> {
+        let (image, bias) = self
+            .spaces
+            .of(mapping.pid)
+            .filter(|_| has_no_file(mapping))?
+            .image_at(mapping.start)?;
+        // No record tells when a library is unloaded, but a program never is.
+        moved_text::copy_of(image, bias, mapping, image.file.as_ref()?.is_program())
     }
 
     /// Logs one of the kernel's records. Returns the process that it ends, if any.
     pub fn log(&mut self, time: u64, record: &Record<'_>, journal: &mut Journal) -> Option<i32> {
         match *record {
-            Record::Mmap(ref mapping) if mapping.pid > 0 => self.map(time, mapping, journal),
+            Record::Mmap(ref mapping) if mapping.pid > 0 => {
+                self.map(time, mapping, self.copied_over(mapping), journal)
+            }
             Record::Name { pid: pid @ 1.., tid, name, is_exec } => {
                 if is_exec {
                     self.processes.insert(pid, Process { is_in_exec: true, ..Process::default() });
                     self.forget(pid);
+                    self.code.begin(time, pid);
                 }
                 self.name(time, pid, tid, name, journal);
             }
@@ -81,6 +123,7 @@ impl Tasks {
                     }
                     self.processes.remove(&pid);
                     self.code.forget(pid);
+                    self.code.begin(time, pid);
                     self.spaces.fork(parent_pid, pid);
                     if let Some(labels) = &mut self.labels {
                         labels.fork(parent_pid, pid);
@@ -146,8 +189,13 @@ impl Tasks {
         journal.record(time, Body::ThreadCreate(ThreadCreate::new(tid, pid, 0, name)));
     }
 
-    fn map(&mut self, time: u64, mapping: &Mmap<'_>, journal: &mut Journal) {
-        let (pid, image) = (mapping.pid, self.code.image(time, mapping, journal));
+    /// `copy` is what `mapping` is known to hold.
+    fn map(&mut self, time: u64, mapping: &Mmap<'_>, copy: Option<Mapped>, journal: &mut Journal) {
+        if Role::is_jitdump_path(mapping.path) {
+            return self.code.note_jitdump(mapping);
+        }
+        let image = copy.unwrap_or_else(|| self.code.image(time, mapping, journal));
+        let pid = mapping.pid;
         // An executable stack is reported before the program is.
         if let Some(process) = self.processes.get_mut(&pid)
             && mapping.path.starts_with(b"/")
@@ -171,4 +219,11 @@ impl Tasks {
             labels.map(pid, &image);
         }
     }
+}
+
+/// Huge pages may come from a file of their own, which is deleted at once.
+fn has_no_file(mapping: &Mmap<'_>) -> bool {
+    let is_huge = mapping.path.windows(4).any(|word| word == b"huge")
+        && mapping.path.ends_with(b" (deleted)");
+    Role::is_anonymous_path(mapping.path) || is_huge
 }

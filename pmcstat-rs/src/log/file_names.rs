@@ -5,10 +5,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use pmc_image::{ElfFile, Identity, Image, Role, Search};
-use pmclog_format::extension::{ImageInfo, ImageKind};
+use pmc_image::{ElfAddress, ElfFile, Identity, Image, Role, Search};
+use pmclog_format::extension::{ImageInfo, ImageKind, Symbol};
 
-use super::{Lookup, NameSource};
+use super::{NameSource, symbols_at};
 
 /// Larger tables are read again if their file is mapped again.
 const MAX_KEPT_BYTES: usize = 16 << 20;
@@ -65,7 +65,7 @@ impl FileNames {
 }
 
 impl NameSource for FileNames {
-    fn open(&mut self, _: bool) -> Option<Lookup<'_>> {
+    fn functions_at(&mut self, addresses: &[ElfAddress], _: bool) -> Option<Vec<Symbol>> {
         if self.is_usable.is_none() {
             self.image.file()?;
         }
@@ -79,7 +79,7 @@ impl NameSource for FileNames {
             }
         });
         let image = is_usable.then_some(&self.image);
-        Some(Box::new(move |address| image?.function_at(address).0))
+        Some(symbols_at(addresses, |address| image?.function_at(address).0))
     }
 
     fn image(&self) -> Option<&Image> {

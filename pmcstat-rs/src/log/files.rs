@@ -7,6 +7,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 use pmc_image::{ElfFile, Rules, Search};
@@ -20,6 +21,9 @@ const DELETED: &[u8] = b" (deleted)";
 const MAX_IDLE_IMAGES: usize = 512;
 const MAX_IDLE_BYTES: usize = 192 << 20;
 const MAX_COPY: usize = 64 << 20;
+/// Linux dates a write by the last tick.
+pub const FILE_CLOCK_LAG: Duration =
+    Duration::from_millis(if cfg!(target_os = "linux") { 10 } else { 1 });
 
 /// What the kernel said that tells the mapped file from another at its path.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -30,7 +34,42 @@ pub enum Proof {
     None,
 }
 
-type Key = (Vec<u8>, Proof);
+/// A mapped file, as the kernel describes it.
+pub struct Sought<'a> {
+    pub path: &'a [u8],
+    pub kind: ImageKind,
+    pub proof: Proof,
+    /// Where the ELF file begins in it.
+    pub offset: u64,
+    /// When it was mapped, and a test of whether its process still runs.
+    pub mapped: Option<(SystemTime, &'a dyn Fn() -> bool)>,
+}
+
+impl Sought<'_> {
+    /// Whether the file that `metadata` and `route` are of has had the same bytes since it was
+    /// mapped. An inode alone does not tell: it can be written to, or go to another file.
+    fn is_unchanged(&self, metadata: &Metadata, route: &Path) -> bool {
+        let Some((mapped, is_running)) =
+            self.mapped.filter(|_| !matches!(self.proof, Proof::BuildId(_)))
+        else {
+            return true;
+        };
+        let now = route.metadata();
+        let metadata =
+            now.as_ref().ok().filter(|now| now.ino() == metadata.ino()).unwrap_or(metadata);
+        let time = |seconds: i64, nanoseconds: i64| {
+            SystemTime::UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanoseconds as u32)
+        };
+        let changed = time(metadata.ctime(), metadata.ctime_nsec());
+        let is_clock_foreign = changed > SystemTime::now() + FILE_CLOCK_LAG;
+        // A running program cannot be written to, but may have been renamed or deleted.
+        changed + FILE_CLOCK_LAG <= mapped
+            || is_clock_foreign
+            || time(metadata.mtime(), metadata.mtime_nsec()) <= mapped && is_running()
+    }
+}
+
+type Key = (Vec<u8>, Proof, u64);
 
 /// A logged image. It is in use for as long as there is a reference to it outside [`Files`].
 pub struct Opened {
@@ -79,18 +118,20 @@ impl Files {
     /// at each of `routes`, the ways to reach it from here, of which the plainest comes last.
     pub fn open(
         &mut self,
-        (path, kind, proof): (&[u8], ImageKind, Proof),
+        sought: &Sought<'_>,
         routes: impl FnOnce() -> Vec<PathBuf>,
         (journal, time): (&mut Journal, u64),
     ) -> Rc<Opened> {
-        let key = (path.to_vec(), proof);
+        let &Sought { path, kind, offset, .. } = sought;
+        let key = (path.to_vec(), sought.proof.clone(), offset);
         let id = self.ids.get(&key).copied().filter(|id| is_current(&self.known[id], &key.1));
         if let Some(id) = id.filter(|id| self.known[id].opened.file.is_some()) {
             return self.take_into_use(id);
         }
         // A file that was out of reach may be reached through this process.
         let routes = routes();
-        let found = routes.iter().find_map(|route| open_if_proven(route, &key.1));
+        let found =
+            routes.iter().find_map(|route| Some((route, open_if_proven(route, &key.1, offset)?)));
         if let Some((id, known)) = id.and_then(|id| Some((id, self.known.get_mut(&id)?))) {
             let is_same = |metadata| {
                 let version = known.version.as_ref();
@@ -102,7 +143,7 @@ impl Files {
                 // The number of an inode that we have let go of may have gone to another file.
                 None if known.version.is_some() && !matches!(key.1, Proof::BuildId(_)) => {}
                 None => return self.take_into_use(id),
-                Some((file, metadata)) if is_same(metadata) => {
+                Some((_, (file, metadata))) if is_same(metadata) => {
                     known.set_file(Some(file.clone()), journal);
                     return self.take_into_use(id);
                 }
@@ -113,8 +154,14 @@ impl Files {
         let mut info = ImageInfo::default();
         info.kind = kind;
         info.path = path.strip_suffix(DELETED).unwrap_or(path).to_vec();
+        info.file_offset = offset;
+        // The checksum is of the mapped bytes only if the file is still the same afterwards.
+        let found = found.filter(|(route, (file, metadata))| {
+            identify(file, &mut info);
+            sought.is_unchanged(metadata, route)
+        });
         let mut known = match found {
-            Some((file, metadata)) => {
+            Some((_, (file, metadata))) => {
                 // Routes through a process last only as long as it does.
                 let path = routes.last().cloned().unwrap_or_default();
                 let needs_copy = matches!(key.1, Proof::BuildId(_))
@@ -124,9 +171,10 @@ impl Files {
                 Known { needs_copy, ..self.log_file(info, file, version, (journal, time)) }
             }
             None => {
+                (info.build_id, info.checksum) = (Vec::new(), None);
+                info.was_replaced = matches!(key.1, Proof::Inode(..));
                 match &key.1 {
                     Proof::BuildId(id) => info.build_id = id.clone(),
-                    // With nothing to check it by, whatever is at the path must not be taken for it.
                     Proof::Inode(_, inode)
                         if !routes.iter().any(|route| has_inode(route, *inode)) =>
                     {
@@ -152,7 +200,10 @@ impl Files {
         let mut info = ImageInfo::default();
         info.path = name.to_vec();
         let known = match ElfFile::from_bytes(bytes) {
-            Ok(file) => self.log_file(info, file, None, at),
+            Ok(file) => {
+                identify(&file, &mut info);
+                self.log_file(info, file, None, at)
+            }
             Err(_) => log(info, None, None, at),
         };
         self.add(known)
@@ -221,16 +272,19 @@ impl Files {
 
     fn log_file(
         &self,
-        mut info: ImageInfo,
+        info: ImageInfo,
         file: ElfFile,
         version: Option<Arc<Version>>,
         at: (&mut Journal, u64),
     ) -> Known {
-        info.build_id = file.build_id().unwrap_or_default().to_vec();
-        info.checksum = info.build_id.is_empty().then(|| file.code_checksum()).flatten();
         let names = FileNames::new(&info, file.clone(), version.clone(), self.search.clone());
         Known { version, ..log(info, Some(file), Some(Box::new(names)), at) }
     }
+}
+
+fn identify(file: &ElfFile, info: &mut ImageInfo) {
+    info.build_id = file.build_id().unwrap_or_default().to_vec();
+    info.checksum = info.build_id.is_empty().then(|| file.code_checksum()).flatten();
 }
 
 fn log(
@@ -264,13 +318,19 @@ fn has_inode(route: &Path, inode: u64) -> bool {
     route.metadata().is_ok_and(|metadata| metadata.ino() == inode)
 }
 
-fn open_if_proven(route: &Path, proof: &Proof) -> Option<(ElfFile, Metadata)> {
-    // The target chose the path, and opening a device or a FIFO could block or do harm.
+/// The target chose the path, and opening a device or a FIFO could block or do harm.
+pub fn open_regular(route: &Path) -> Option<(File, Metadata)> {
     route.metadata().ok().filter(Metadata::is_file)?;
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(route).ok()?;
     let metadata = file.metadata().ok().filter(Metadata::is_file)?;
-    let elf = ElfFile::from_file(&file).ok()?;
+    Some((file, metadata))
+}
+
+fn open_if_proven(route: &Path, proof: &Proof, offset: u64) -> Option<(ElfFile, Metadata)> {
+    let (file, metadata) = open_regular(route)?;
+    let elf = ElfFile::from_file_at(&file, offset).ok()?;
     let is_proven = match proof {
+        Proof::BuildId(id) if offset > 0 => ElfFile::from_file(&file).ok()?.build_id() == Some(id),
         Proof::BuildId(id) => elf.build_id() == Some(id),
         Proof::Inode(_, inode) => metadata.ino() == *inode,
         Proof::None => true,

@@ -13,7 +13,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 pub use destination::{Destination, is_address, is_compressed};
-pub use files::{Files, Opened, Proof};
+pub use files::{FILE_CLOCK_LAG, Files, Opened, Proof, Sought, open_regular};
 use labels::Labeller;
 pub use labels::Labels;
 use pmc_image::{ElfAddress, ElfFile, Role};
@@ -24,7 +24,7 @@ use pmclog_format::{Allocate, Body, EventCode, Format, PmcFlags, Record};
 use scribe::{Batch, Scribe};
 pub use scribe::{Sink, Summary, without_files};
 pub use spaces::{Space, Spaces};
-pub use symbols::{Lookup, NameSource};
+pub use symbols::{NameSource, symbols_at};
 
 use crate::failure::Result;
 
@@ -164,7 +164,7 @@ impl Journal {
     /// before any record has been passed on.
     pub fn load_names(&mut self, images: &[u32]) {
         for (_, names) in self.batch.images.added.iter_mut().filter(|new| images.contains(&new.0)) {
-            names.open(false);
+            names.functions_at(&[], false);
             // The first question has the whole unwind table indexed.
             let image = names.image().filter(|image| image.identity().role == Role::User);
             image.map(|image| image.frame_at(ElfAddress(0)));

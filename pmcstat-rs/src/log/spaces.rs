@@ -35,6 +35,13 @@ impl Space {
         }
     }
 
+    /// The image at `address`, and a run-time address less its file's.
+    pub fn image_at(&self, address: u64) -> Option<(&Rc<Opened>, u64)> {
+        let (_, mapping) =
+            self.0.range(..=address).next_back().filter(|(_, it)| address < it.end)?;
+        Some((&mapping.image, mapping.bias?))
+    }
+
     pub fn images(&self) -> impl Iterator<Item = u32> {
         self.0.values().map(|mapping| mapping.image.id)
     }

@@ -16,14 +16,12 @@ const MAX_SEEN: usize = 1 << 20;
 /// Keeps one extension far under its limit, whatever the names' lengths.
 const ADDRESSES_PER_RECORD: usize = 64;
 
-pub type Lookup<'a> = Box<dyn Fn(ElfAddress) -> Option<Function<'a>> + 'a>;
-
 /// Where the names of one image come from.
 pub trait NameSource: Send {
-    /// The means to look names up; `None` to be asked again later. With `is_last` there is no later.
-    fn open(&mut self, is_last: bool) -> Option<Lookup<'_>>;
+    /// The functions at `addresses`; `None` to be asked again later. With `is_last` there is no later.
+    fn functions_at(&mut self, addresses: &[ElfAddress], is_last: bool) -> Option<Vec<Symbol>>;
 
-    /// After [`Self::open`], the image whose unwind tables go with the names.
+    /// After [`Self::functions_at`], the image whose unwind tables go with the names.
     fn image(&self) -> Option<&Image> {
         None
     }
@@ -57,7 +55,7 @@ impl ImageChanges {
 struct Named {
     source: Box<dyn NameSource>,
     /// What is in the log: the start and size of functions, the starts of runs, return addresses.
-    functions: HashSet<(ElfAddress, u64)>,
+    functions: HashSet<(u64, u64)>,
     runs: HashSet<ElfAddress>,
     returns: HashSet<ElfAddress>,
 }
@@ -187,10 +185,10 @@ impl Named {
         is_last: bool,
         extensions: &mut Vec<Extension>,
     ) -> bool {
-        let Some(lookup) = self.source.open(is_last) else { return false };
-        let functions = addresses.iter().filter_map(|&address| lookup(address));
-        let new: Vec<_> =
-            functions.filter(|f| self.functions.insert((f.start, f.size))).map(symbol).collect();
+        let Some(mut new) = self.source.functions_at(addresses, is_last) else { return false };
+        new.retain(|symbol| {
+            symbol.since > 0 || self.functions.insert((symbol.address, symbol.size))
+        });
         extensions.extend(new.chunks(ADDRESSES_PER_RECORD).map(|some| {
             let mut symbols = Symbols::default();
             symbols.image = id;
@@ -236,6 +234,16 @@ impl Named {
         }
         further
     }
+}
+
+/// Those that `find` gives for `addresses`, without the repeats of neighbours.
+pub fn symbols_at<'a>(
+    addresses: &[ElfAddress],
+    find: impl Fn(ElfAddress) -> Option<Function<'a>>,
+) -> Vec<Symbol> {
+    let mut functions: Vec<_> = addresses.iter().filter_map(|&address| find(address)).collect();
+    functions.dedup_by_key(|function| (function.start, function.size));
+    functions.into_iter().map(symbol).collect()
 }
 
 fn symbol(function: Function<'_>) -> Symbol {

@@ -9,6 +9,7 @@ mod harmless;
 mod labels;
 mod manuals;
 mod names;
+mod odd_code;
 mod outputs;
 mod reports;
 mod sampling;

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use foldhash::{HashMap, HashSet};
-use pmc_image::{ElfAddress, KernelSymbols, Role, Search};
+use pmc_image::{ElfAddress, FunctionTable, Generated, KernelSymbols, PageSize, Role, Search};
 use pmclog_format::extension::*;
 use pmclog_format::{
     Allocate, Body, ByteOrder, CpuType, EventCode, Exec, ExecAddresses, Fork, Format, Initialize,
-    KERNEL_PID, PmcFlags, PmcId, ProcessCreate, ThreadCreate, Width,
+    KERNEL_PID, MapOut, PmcFlags, PmcId, ProcessCreate, ThreadCreate, Width,
 };
 
 use super::file::{Fields, Record, kind};
@@ -36,6 +36,8 @@ pub struct Changes<'a> {
     origin_symbol: String,
     kernel_build_id: Vec<u8>,
     kernel_addresses: HashSet<u64>,
+    /// The path of each process's jitdump.
+    jitdumps: BTreeMap<i32, Vec<u8>>,
 }
 
 impl<'a> Changes<'a> {
@@ -52,6 +54,7 @@ impl<'a> Changes<'a> {
             origin_symbol: String::new(),
             kernel_build_id: Vec::new(),
             kernel_addresses: HashSet::default(),
+            jitdumps: BTreeMap::new(),
         };
         changes.describe_capture()?;
         Ok(changes)
@@ -66,9 +69,10 @@ impl<'a> Changes<'a> {
         self.images.len() as u64
     }
 
-    /// Ends with the names of the kernel's sampled functions.
+    /// Ends with the names of the kernel's sampled functions, and of generated code.
     pub fn finish(&mut self, search: &Search) -> io::Result<()> {
         self.name_kernel(search)?;
+        self.name_generated_code(search)?;
         self.record(Body::CloseLog)
     }
 
@@ -147,6 +151,7 @@ impl<'a> Changes<'a> {
                 }
                 _ => Ok(()),
             },
+            kind::KSYMBOL => self.kernel_code(fields),
             kind::LOST | kind::THROTTLE => {
                 let mut loss = Loss::default();
                 (loss.cause, loss.count) = match (record.kind, fields.u64(), fields.u64()) {
@@ -175,6 +180,10 @@ impl<'a> Changes<'a> {
             }
         }
         let path = fields.text();
+        if Role::is_jitdump_path(path) {
+            self.jitdumps.insert(mapping.pid, path.into());
+            return Ok(());
+        }
         let listed =
             self.header.build_ids.get(if path.starts_with(KERNEL) { KERNEL } else { path });
         info.build_id.extend(listed.into_iter().flatten().take(if info.build_id.is_empty() {
@@ -222,6 +231,63 @@ impl<'a> Changes<'a> {
         self.extension(Extension::Mapping(mapping))
     }
 
+    /// A BPF program or a trampoline has come or gone.
+    fn kernel_code(&mut self, mut fields: Fields<'_>) -> io::Result<()> {
+        let (start, length, is_gone) =
+            (fields.u64(), fields.u32().into(), fields.u32() >> 16 & 1 != 0);
+        if is_gone {
+            return self.record(Body::MapOut(MapOut::new(
+                KERNEL_PID,
+                start,
+                start.saturating_add(length),
+            )));
+        }
+        let (name, next) = (fields.text(), self.images.len() as u32 + 1);
+        let id = *self
+            .images
+            .entry((name.into(), length.to_le_bytes().into(), KERNEL_PID))
+            .or_insert(next);
+        if id == next {
+            let mut info = ImageInfo::default();
+            (info.id, info.kind, info.path) =
+                (id, ImageKind::Kernel, KernelSymbols::BPF_PROGRAMS.into());
+            self.extension(Extension::Image(info))?;
+            self.symbol(id, (0, length, name), 0)?;
+        }
+        let mut mapping = Mapping::default();
+        (mapping.pid, mapping.image, mapping.elf_address) = (KERNEL_PID, id, Some(0));
+        (mapping.start, mapping.length) = (start, length);
+        self.extension(Extension::Mapping(mapping))
+    }
+
+    fn symbol(
+        &mut self,
+        image: u32,
+        (address, size, name): (u64, u64, &[u8]),
+        since: u64,
+    ) -> io::Result<()> {
+        let (mut symbols, mut symbol) = (Symbols::default(), Symbol::default());
+        (symbol.address, symbol.size, symbol.name, symbol.since) =
+            (address, size, name.into(), since);
+        (symbols.image, symbols.symbols) = (image, vec![symbol]);
+        self.extension(Extension::Symbols(symbols))
+    }
+
+    fn name_generated_code(&mut self, search: &Search) -> io::Result<()> {
+        for (pid, path) in std::mem::take(&mut self.jitdumps) {
+            let key = (Role::ANONYMOUS_PATH.into(), Vec::new(), pid);
+            let Some(&image) = self.images.get(&key) else { continue };
+            let mut functions = search.jitdump(&path);
+            if !self.header.is_monotonic {
+                functions = Generated::never_replaced(functions);
+            }
+            for Generated { start, size, name, since } in functions {
+                self.symbol(image, (start, size, &name), since)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Adds the kernel's sampled functions, if a list of this kernel's symbols is at hand.
     fn name_kernel(&mut self, search: &Search) -> io::Result<()> {
         let kernel =
@@ -239,8 +305,12 @@ impl<'a> Changes<'a> {
             else {
                 continue;
             };
-            // In another boot the kernel moves as a whole, but each module by itself.
-            let table = symbols.of(module).filter(|_| moved == 0 || module.is_empty());
+            // In another boot the kernel moves as a whole, but a module moves whenever it is loaded.
+            let is_there = |table: &&FunctionTable| {
+                let first = table.iter().next().map(|function| function.start.0.wrapping_sub(base));
+                moved == 0 && first.is_some_and(|offset| offset < PageSize::SMALLEST.bytes())
+            };
+            let table = symbols.of(module).filter(|table| module.is_empty() || is_there(table));
             let function =
                 table.and_then(|table| table.find(ElfAddress(address.wrapping_add(moved))).0);
             functions.extend(function.map(|f| {
@@ -248,10 +318,7 @@ impl<'a> Changes<'a> {
             }));
         }
         for (image, address, size, name) in functions {
-            let (mut symbols, mut symbol) = (Symbols::default(), Symbol::default());
-            (symbol.address, symbol.size, symbol.name) = (address, size, name.into());
-            (symbols.image, symbols.symbols) = (image, vec![symbol]);
-            self.extension(Extension::Symbols(symbols))?;
+            self.symbol(image, (address, size, name), 0)?;
         }
         Ok(())
     }

@@ -18,6 +18,7 @@ pub mod kind {
     pub const ITRACE_START: u32 = 12;
     pub const SWITCH: u32 = 14;
     pub const SWITCH_CPU_WIDE: u32 = 15;
+    pub const KSYMBOL: u32 = 17;
     /// From here on they are perf's own, and not the kernel's.
     pub const ATTR: u32 = 64;
     pub const TRACING_DATA: u32 = 66;

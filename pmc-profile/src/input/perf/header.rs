@@ -12,6 +12,7 @@ use crate::limits;
 
 const FILE_HEADER_SIZE: u64 = 104;
 const PIPE_HEADER_SIZE: u64 = 16;
+const CLOCK_MONOTONIC: u32 = 1;
 const MAX_SECTION: u64 = 64 << 20;
 
 /// The bits of `sample_type`.
@@ -64,6 +65,8 @@ pub struct Header {
     pub capture: Capture,
     pub build_ids: HashMap<Vec<u8>, Vec<u8>>,
     pub first_time: u64,
+    /// Whether its stamps are of the clock that jitdumps use.
+    pub is_monotonic: bool,
     event_of: HashMap<u64, usize>,
 }
 
@@ -146,6 +149,9 @@ impl Header {
         self.event_of.extend(ids);
         let [user_only, has_frequency, marks_every_record] =
             [5, 10, 18].map(|bit| flags >> bit & 1 != 0);
+        let uses_clock = flags >> 25 & 1 != 0;
+        attributes.bytes(44);
+        self.is_monotonic = uses_clock && attributes.u32() == CLOCK_MONOTONIC;
         let name = format!("type{source}-{config:#x}");
         self.events.push(Event {
             name,

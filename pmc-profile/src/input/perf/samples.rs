@@ -1,5 +1,6 @@
 //! Reads the samples of a perf.data file.
 
+use pmclog_format::extension::GUEST_ADDRESS;
 use pmclog_format::{Mode, PmcId, Version, Words};
 
 use super::file::{Record, kind, records_in};
@@ -10,6 +11,8 @@ use crate::input::sample::{RawSample, StackEnd};
 pub const VERSION: Version = Version::MAJOR_10;
 /// The most that fit in a record of a log.
 const MAX_FRAMES: u64 = 8000;
+/// A guest's kernel and its programs, in the flags of a record.
+const GUEST_MODES: [u16; 2] = [4, 5];
 /// Entries of a call chain from here on say whose the following ones are.
 const FIRST_CONTEXT: u64 = -4095i64 as u64;
 
@@ -45,7 +48,7 @@ pub fn sample<'a>(header: &Header, origin: &Origin, record: &Record<'a>) -> RawS
     let markers = chain.iter().take_while(|&entry| !is_address(entry)).count();
     // The chain starts where the interrupt landed, which a precise event improves on.
     let repeats_leaf = chain.get(markers).is_some_and(|first| (first ^ origin.address) >> 63 == 0);
-    RawSample {
+    let sample = RawSample {
         offset: record.offset,
         stamp: origin.time,
         pid: origin.pid,
@@ -59,5 +62,10 @@ pub fn sample<'a>(header: &Header, origin: &Origin, record: &Record<'a>) -> RawS
         end: if present & has::STACK_USER != 0 { StackEnd::Cut } else { StackEnd::Unmarked },
         leaf: Some(origin.address),
         callers: chain.split_at(markers + usize::from(repeats_leaf)).1,
+    };
+    if GUEST_MODES.contains(&(record.flags & 7)) {
+        let (leaf, callers) = (Some(GUEST_ADDRESS), chain.split_at(0).0);
+        return RawSample { leaf, callers, is_user_mode: true, ..sample };
     }
+    sample
 }

@@ -84,7 +84,7 @@ fn of_log(health: &Health<'_>, log: &Recording) -> Value {
         "short_stacks": health.cuts.get(&Cut::FramePointer).unwrap_or(&0),
         "with_gaps": health.with_gaps,
         "tls": Value::from_iter(threads::findings(health, log).into_iter().map(|(_, json)| json)),
-        "images": Value::from_iter(health.images.iter().filter_map(|used| image(used))),
+        "images": Value::from_iter(health.images.iter().filter_map(|used| image(used, &health.images))),
     })
 }
 
@@ -113,7 +113,7 @@ fn event(event: &Event) -> Value {
     })
 }
 
-fn image(used: &ImageUse) -> Option<Value> {
+fn image(used: &ImageUse, all: &[&ImageUse]) -> Option<Value> {
     let (status, files) = (Status::of(used), used.files.as_ref()?);
     let build_id = &files.identity().build_id;
     Some(json!({
@@ -126,7 +126,7 @@ fn image(used: &ImageUse) -> Option<Value> {
         "extent_guessed": used.has_guessed_extent,
         "base_inferred": used.has_inferred_base,
         "problem": advice::misfit(used),
-        "cure": status.cure(used),
+        "cure": status.cure(used, all.iter().copied()),
         "search": Value::from_iter(files.attempts().iter().map(attempt)),
     }))
 }

@@ -90,7 +90,7 @@ fn of_log(page: &mut Page, health: &Health<'_>, log: &Recording, every_place: bo
     page.add_all("TLS", threads::findings(health, log).into_iter().map(|(words, _)| words));
     page.heading("  Samples  Status    Image");
     for used in &health.images {
-        image(page, used, every_place);
+        image(page, used, &health.images, every_place);
     }
     if health.images.iter().any(|used| used.has_guessed_extent) {
         let cap = GUESSED_LENGTH >> 20;
@@ -255,7 +255,7 @@ fn ranges(numbers: impl Iterator<Item = u32>) -> String {
     runs.collect::<Vec<_>>().join(", ")
 }
 
-fn image(page: &mut Page, used: &ImageUse, every_place: bool) {
+fn image(page: &mut Page, used: &ImageUse, all: &[&ImageUse], every_place: bool) {
     let status = Status::of(used);
     let word = format!("{}{}", status.word(), if used.has_guessed_extent { "*" } else { "" });
     page.text += &format!("{:>9}  {word:8}  {}\n", used.samples, printable(&used.path));
@@ -287,7 +287,7 @@ fn image(page: &mut Page, used: &ImageUse, every_place: bool) {
     }
     notes.extend(advice::misfit(used));
     notes.extend(used.has_inferred_base.then(|| "its base is inferred from the samples".into()));
-    notes.extend(status.cure(used).map(|cure| match lacks_debug_file {
+    notes.extend(status.cure(used, all.iter().copied()).map(|cure| match lacks_debug_file {
         true => format!("{} unnamed: {cure}", counted(used.unnamed, "sample")),
         false => cure,
     }));

@@ -3,7 +3,7 @@
 use std::io;
 
 use kmod_shim::perf_event::{Counter, Follow, Rate, Sample, Settings, Source};
-use pmclog_format::extension::{EventInfo, LossCause};
+use pmclog_format::extension::{EventInfo, GUEST_ADDRESS, LossCause};
 use pmclog_format::{Attach, Body, CallChain, EventCode, Mode, PmcId, Record, Version};
 
 use super::clocks::{Clock, Clocks, Times};
@@ -261,8 +261,11 @@ impl Event {
         let (frames, word) =
             self.stacks.build(sample, settings, with_user_callers, &tasks.spaces, period);
         journal.note_sample(time, (sample.pid, sample.tid), period, labels);
-        let chain =
-            CallChain::new(sample.pid, sample.tid, pmc, cpu as u16, sample.is_user_mode, frames);
+        let (is_user_mode, frames) = match sample.is_guest {
+            true => (true, &[GUEST_ADDRESS][..]),
+            false => (sample.is_user_mode, &frames[..]),
+        };
+        let chain = CallChain::new(sample.pid, sample.tid, pmc, cpu as u16, is_user_mode, frames);
         let mut record = Record::new(time, Body::CallChain(chain));
         record.spare = word.0;
         journal.write(&record);

@@ -37,6 +37,7 @@ use crate::log::Journal;
 const NANOSECONDS: u64 = 1_000_000_000;
 /// How long a record may take from being stamped to being in its ring.
 const IN_FLIGHT: u64 = 1_000_000;
+const RELEASE_INTERVAL: u64 = 20_000_000;
 
 pub struct PerfCounters {
     format: Format,
@@ -61,6 +62,8 @@ pub struct PerfCounters {
     kernel: Option<KernelCode>,
     /// What the kernel has reported as lost, by lane.
     lost: [u64; 2],
+    /// When files were last let go of.
+    last_release: u64,
 }
 
 impl PerfCounters {
@@ -105,6 +108,7 @@ impl PerfCounters {
             tasks: Tasks::default(),
             kernel: None,
             lost: [0; 2],
+            last_release: 0,
         };
         if options.logs() {
             counters
@@ -292,7 +296,10 @@ impl Counters for PerfCounters {
     }
 
     fn collect(&mut self, timeout: Duration, journal: &mut Journal) -> Result<()> {
-        self.queues.wait(timeout);
+        if self.queues.wait(timeout) {
+            // Until that record can be taken. A storm of them is then taken in batches.
+            std::thread::sleep(Duration::from_nanos(IN_FLIGHT));
+        }
         let now = monotonic_nanoseconds();
         self.kernel.iter_mut().for_each(|kernel| kernel.log_changes(now, journal));
         let lost_before = self.lost[Lane::Tasks as usize];
@@ -300,7 +307,10 @@ impl Counters for PerfCounters {
         if self.lost[Lane::Tasks as usize] > lost_before {
             self.tasks.forget_missing();
         }
-        self.tasks.release_files(journal);
+        if now - self.last_release >= RELEASE_INTERVAL {
+            self.last_release = now;
+            self.tasks.release_files(journal);
+        }
         self.log_exits(now - 50 * IN_FLIGHT, journal)
     }
 
