@@ -162,7 +162,7 @@ fn unknown_numbers_draw_one_warning_each() {
     app.log
         .add(Body::Allocate(Allocate::new(PmcId(5), EventCode(0xbeef), PmcFlags(0), 1, None)))
         .pmc(5);
-    one_warning(app.samples(10, "a"), "folded --event 0xbeef", "does not name event 0xbeef");
+    one_warning(app.samples(10, "a"), "folded --event 0xbeef", "does not name the event 0xbeef");
 }
 
 #[test]

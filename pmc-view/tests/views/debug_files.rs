@@ -112,7 +112,7 @@ const BUILD_ID: &str = "-g -Wl,--build-id=0xabcdef0123";
 fn debug_files_are_found_in_every_documented_place() {
     let app = sampled(BUILD_ID);
     let by_id = split(&app);
-    app.view("folded").warns("(stripped): give its debug file with --debug-dir DIR");
+    app.view("folded").warns("(stripped): set DEBUGINFOD_URLS");
     app.scratch.sh("cp app.debug linked.dbg; objcopy --add-gnu-debuglink=linked.dbg root/lib/app.so; mkdir extra");
     for place in [
         &format!("root/usr/lib/debug/{by_id}"),

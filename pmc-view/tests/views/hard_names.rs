@@ -124,7 +124,7 @@ fn a_stock_log_refuses_a_perf_map_from_before_its_process() {
     let (scratch, mut log) = (scratch(), LogBuilder::default());
     log.exec("/bin/node", 0).samples(2, &[0x7000_0010]).save(&scratch);
     scratch.write("root/tmp/perf-700.map", "70000000 20 hot\n");
-    assert_eq!(folded(&scratch), counts([("hot", 2)]));
+    assert_eq!(folded(&scratch), counts([("[cut];hot", 2)]));
     let map = std::fs::File::open(scratch.path("root/tmp/perf-700.map")).unwrap();
     map.set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(1_600_000_000))
         .unwrap();

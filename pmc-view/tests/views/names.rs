@@ -154,7 +154,7 @@ fn stripped_code_groups_by_unwind_ranges_and_symbols_win() {
     let hidden = app.library.range("hidden");
     hidden.clone().for_each(|address| _ = app.log.samples(1, &[BIAS + address]));
     let range = format!("app.so+{:#x}", hidden.start);
-    let outcome = app.samples(1, "shown").view("folded").warns("(stripped): give its debug file");
+    let outcome = app.samples(1, "shown").view("folded").warns("(stripped): set DEBUGINFOD_URLS");
     assert_eq!(outcome.folded(), counts([(&*range, hidden.end - hidden.start), ("shown", 1)]));
 }
 
