@@ -11,6 +11,10 @@ mod libpmc;
 mod library;
 #[cfg(target_os = "freebsd")]
 mod native;
+#[cfg(target_os = "freebsd")]
+mod new_threads;
+#[cfg(target_os = "freebsd")]
+mod process_events;
 
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
@@ -37,6 +41,8 @@ pub struct Task {
     pub flags: u32,
     /// Whether its process is in a jail within the caller's.
     pub is_jailed: bool,
+    /// The CPU on which it is running now.
+    pub cpu: Option<u32>,
     pub cpu_time: Duration,
     /// That of the children that its process has waited for.
     pub children_time: Duration,
@@ -95,6 +101,9 @@ pub trait System {
 
     /// Reports from now on each exec of these processes and of their future descendants.
     fn watch_execs(&self, pids: &[i32]) -> Option<Receiver<Exec>>;
+
+    /// Sees to it from now on that hwpmc counts the new threads of these processes from their start.
+    fn watch_threads(&self, pids: &[i32], with_children: bool);
 
     /// The kernel and its modules.
     fn kernel_files(&self) -> Vec<Region>;

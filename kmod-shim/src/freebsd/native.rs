@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use zerocopy::{FromBytes, FromZeros};
 
-use super::{Exec, Refusal, Region, System, Task, Tracer, execs, libdtrace, libpmc};
+use super::{Exec, Refusal, Region, System, Task, Tracer, execs, libdtrace, libpmc, new_threads};
 use crate::hwpmc::abi::*;
 use crate::hwpmc::{Allocation, Class, Driver, Encoding, Errno, Hwpmc, Pmc, Scope};
 use crate::{check, until_nul};
@@ -91,6 +91,7 @@ fn tasks(table: &[u8]) -> Vec<Task> {
         thread_name: [until_nul(&info.ki_tdname), until_nul(&info.ki_moretdname)].concat(),
         has_exited: u32::from(info.ki_stat) == SZOMB,
         flags: info.ki_flag as u32,
+        cpu: info.ki_oncpu.try_into().ok(),
         is_jailed: info.ki_jid != 0,
         cpu_time: Duration::from_micros(info.ki_runtime),
         children_time: Duration::from_secs(info.ki_childtime[0])
@@ -174,6 +175,11 @@ impl System for Native {
 
     fn watch_execs(&self, pids: &[i32]) -> Option<Receiver<Exec>> {
         execs::watch(pids).ok()
+    }
+
+    fn watch_threads(&self, pids: &[i32], with_children: bool) {
+        // Without it they are counted from their first sleep on.
+        _ = new_threads::watch(pids, with_children);
     }
 
     fn kernel_files(&self) -> Vec<Region> {

@@ -72,7 +72,8 @@ structures! {
         _j: [u8; 12],
         ki_stat: u8, _c: [u8; 5],
         ki_tdname: [u8; 17], _d: [u8; 36], ki_comm: [u8; 20], _e: [u8; 35], ki_moretdname: [u8; 4],
-        _f: [u8; 86], ki_jid: u32, _k: u32, ki_tid: u32, _g: [u8; 484],
+        _f: [u8; 62], ki_oncpu: i32, _l: [u8; 20], ki_jid: u32, _k: u32, ki_tid: u32,
+        _g: [u8; 484],
     }
     // Kernels of every release take this short form, which headers no longer declare.
     ModuleStat = "module_stat_v2" {

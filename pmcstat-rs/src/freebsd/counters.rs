@@ -186,6 +186,12 @@ impl HwpmcCounters {
             }
             counter.pmcs().try_for_each(|pmc| self.attach_one(pmc, targets))?;
         }
+        let of_processes = self.all.iter().filter(|counter| !counter.mode.is_system());
+        let requests = of_processes.map(|counter| &requests[counter.count.request]);
+        if let Some(widest) = requests.max_by_key(|request| request.toggles.descendants) {
+            let pids = Vec::from_iter(targets.command.into_iter().chain(targets.running(widest)));
+            self.system.watch_threads(&pids, widest.toggles.descendants);
+        }
         Ok(())
     }
 

@@ -116,8 +116,7 @@ impl UserCallers {
     /// Takes records in time order.
     pub fn push(&mut self, entry: Entry) {
         let chain = entry.raw(self.format).and_then(|raw| raw.call_chain());
-        let Some((chain, &first)) = chain.and_then(|c| Some((c.clone(), self.firsts.get(&c.pmc)?)))
-        else {
+        let Some((chain, &first)) = chain.and_then(|c| Some((c, self.firsts.get(&c.pmc)?))) else {
             return self.queue.records.push_back((entry, Callers::None));
         };
         let pair = self.pairs.entry((first, chain.cpu())).or_default();

@@ -36,6 +36,16 @@ fn counting_twice_in_a_row_gives_the_true_count_each_time() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_child_that_never_sleeps_is_counted() {
+    let scratch = scratch();
+    let event = if has_counters(&scratch) { "cycles" } else { "page-faults" };
+    let [alone, forked] = ["faults", "forked-faults"]
+        .map(|mode| count(&scratch, &format!("-d -p {event}"), &format!("{mode} {FAULTS}")));
+    assert!(forked > alone * 3 / 4, "{alone}, {forked}");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn stat_has_the_true_count() {
     let scratch = scratch();
     let (event, work) = match is_listed(&scratch, "page-faults") {

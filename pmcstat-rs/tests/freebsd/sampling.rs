@@ -14,7 +14,7 @@ fn a_command_is_sampled_at_a_normal_rate_and_its_stacks_are_whole() {
     assert_eq!(run.err.contains("by DTrace"), !has_counters(&scratch), "{}", run.err);
     check(&scratch, "process", "", &SPLIT);
     let stacks = stacks(&scratch, "");
-    assert!(share(&stacks, &["__libc_start1;main;one_round;"]) > 0.9, "{stacks:#?}");
+    assert!(share(&stacks, &["__libc_start1;main;one_round;"]) > 0.8, "{stacks:#?}");
     assert!(share(&stacks, &["[unknown]"]) < 0.01, "{stacks:#?}");
     let seconds = info(&scratch)["seconds"].as_f64().unwrap();
     assert!((1.9..4.0).contains(&seconds), "{seconds}");

@@ -179,9 +179,7 @@ fn a_stripped_go_program_has_the_frames_and_lines_that_its_dwarf_would_give() {
             "export GOCACHE=$PWD/cache GOPATH=$PWD/path; go build -buildmode={mode} -o full m.go
              mkdir -p root$PWD; cp full root$PWD/m; strip full -o m; pmcstat-rs -O log ./m"
         ));
-        assert!(
-            share(&stacks(&scratch, "log"), &["main.hot;main.middle;main.leaf"]) > 0.2
-        );
+        assert!(share(&stacks(&scratch, "log"), &["main.hot;main.middle;main.leaf"]) > 0.2);
         let lines = |root| {
             scratch.sh(&format!("pmc-view top log --by line --format csv {root} | grep m.go"))
         };

@@ -6,7 +6,7 @@
  * calls:  user code, long system calls and short ones. It prints the share of each, after
  *         a name that only its stacks hold.
  * awkward: half with a frame pointer that leads nowhere, and half 100 calls deep.
- * faults: touches AMOUNT pages.
+ * faults: touches AMOUNT pages. forked-faults has a child do that.
  */
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -164,6 +164,8 @@ int main(int argc, char **argv)
 		repeat(descend_far, repeat(with_junk, amount / 2));
 	else if (strcmp(mode, "faults") == 0)
 		faults(amount);
+	else if (strcmp(mode, "forked-faults") == 0)
+		fork() == 0 ? faults(amount) : (void)wait(NULL);
 	else
 		return 2;
 	return 0;

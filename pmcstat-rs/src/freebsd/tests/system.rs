@@ -176,6 +176,8 @@ impl System for Host {
         None
     }
 
+    fn watch_threads(&self, _: &[i32], _: bool) {}
+
     fn model_events(&self) -> Vec<(String, String)> {
         let has_class = |class| self.machine().rows.iter().any(|row| row.0 == class);
         let events = MODEL_EVENTS.iter().filter(|event| has_class(event.1));
