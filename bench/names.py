@@ -68,6 +68,13 @@ def explain(ours: list[Frame], theirs: list[Frame], is_our_symbol_right: bool) -
     theirs = [(name, re.sub(r"^(\./[^/]+)/\1/", r"\1/", file), line) for name, file, line in theirs]
     if ours == theirs:
         return "LLVM doubles the directory"
+    if len(ours) == len(theirs):
+        ours = [
+            (their[0] if f"{their[0]}(" in our[0] else our[0], our[1], our[2])
+            for our, their in zip(ours, theirs)
+        ]
+    if ours == theirs:
+        return "ours adds the scopes and parameters of a plain name"
     if ours[:-1] == theirs[:-1] and ours[-1][1:] == theirs[-1][1:] and is_our_symbol_right:
         return "the outer name: ours nm's, LLVM's another"
     if len(theirs) == len(ours) == 1 and theirs[0][2] == ours[0][2] == 0:

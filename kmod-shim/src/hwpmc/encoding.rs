@@ -80,7 +80,7 @@ impl Encoding {
         is_in_config: false,
     };
 
-    /// One of [`Hwpmc::soft_events`].
+    /// One of [`Hwpmc::soft_events`](super::Hwpmc::soft_events).
     pub fn soft(code: u32) -> Self {
         Self { class: Class::SOFT, code, caps: PMC_CAP_READ | PMC_CAP_WRITE, ..Self::default() }
     }
