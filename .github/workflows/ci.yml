@@ -40,6 +40,7 @@ jobs:
           prepare: pkg install -y rust
           run: |
             set -e
+            kldload hwpmc
             cargo test --locked --workspace
             cargo test --locked -p pmcstat-rs --test freebsd -- --ignored
 
