@@ -131,7 +131,11 @@ fn stand_in(lines: &[Vec<&str>]) -> Vec<u8> {
         let (st_value, st_size) = (hex(line[0]), hex(line[1]));
         let section =
             sections.iter().find(|section| (section.2..section.2 + section.3).contains(&st_value));
-        let binding = if line[2] == "W" { elf::STB_WEAK } else { elf::STB_GLOBAL };
+        let binding = match line[2] {
+            "W" => elf::STB_WEAK,
+            "t" => elf::STB_LOCAL,
+            _ => elf::STB_GLOBAL,
+        };
         let (name, section, st_info) =
             (Some(name), section.map(|section| section.1), binding << 4 | elf::STT_FUNC);
         writer.write_symbol(&Sym {
