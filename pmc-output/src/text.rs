@@ -71,6 +71,8 @@ pub fn unit_name(unit: Unit) -> &'static str {
         Unit::Samples => "samples",
         Unit::Nanoseconds => "ns",
         Unit::Events => "events",
+        Unit::Bytes => "bytes",
+        Unit::Millionths => "millionths",
     }
 }
 
@@ -79,13 +81,21 @@ pub fn amount(count: u64, unit: Unit) -> String {
     match unit {
         Unit::Samples => counted(count, "sample"),
         Unit::Events => counted(count, "event"),
-        Unit::Nanoseconds => time(count),
+        Unit::Bytes => counted(count, "byte"),
+        Unit::Nanoseconds | Unit::Millionths => number(count, unit),
     }
 }
 
 /// The same for a column whose heading says what is counted.
 pub fn number(count: u64, unit: Unit) -> String {
-    if unit == Unit::Nanoseconds { time(count) } else { count.to_string() }
+    match unit {
+        Unit::Nanoseconds => time(count),
+        Unit::Millionths => {
+            let digits = format!("{}.{:06}", count / 1_000_000, count % 1_000_000);
+            digits.trim_end_matches('0').trim_end_matches('.').into()
+        }
+        _ => count.to_string(),
+    }
 }
 
 /// With at least three digits.

@@ -21,15 +21,28 @@ pub enum Cause {
     /// It cannot be read as a log.
     #[error("{0}{cure}", cure = cure(.0))]
     Log(#[from] ErrorKind),
-    /// It is a perf.data file from a big-endian machine.
-    #[error("perf.data from a big-endian machine is not supported; give folded stacks")]
-    BigEndianPerf,
-    /// It is a perf.data file with compressed records.
-    #[error("perf compressed its records (-z); record without -z, or give folded stacks")]
-    CompressedPerf,
-    /// It is a perf.data file without events.
-    #[error("this perf.data describes no event; its header is cut or damaged, so record again")]
-    PerfWithoutEvents,
+    /// It is a perf.data file whose header cannot be read.
+    #[error(transparent)]
+    Perf(#[from] perf_format::Error),
+    /// It is the header of a folder of perf's.
+    #[error("`perf record --threads` put its samples in data.0 and so on; give the whole folder")]
+    PerfWithoutParts,
+    /// Another program must unpack it.
+    #[error("it is packed with {method}; unpack it with `{command}`, and give the file inside")]
+    #[allow(missing_docs, reason = "the message says it all")]
+    Packed { method: &'static str, command: &'static str },
+    /// It is a tar file with these files, and none of our archives.
+    #[error("it is a tar file that holds {0}; unpack it with `tar -xf`, and give the profile")]
+    Tar(String),
+    /// It is a call graph whose callers cannot be told from its sampled functions.
+    #[error(
+        "line {0}: this graph has lost its indentation, as in a mail or a web page, so its callers \
+         cannot be told apart; give the original file"
+    )]
+    LostIndentation(u64),
+    /// It is a pprof file with a fault at this offset.
+    #[error("this pprof file is cut or damaged at offset {0}; copy or fetch it again")]
+    BadPprof(u64),
     /// It has become shorter since its first pass.
     #[error("the file shrank while it was being read")]
     Shrank,
@@ -48,8 +61,8 @@ fn cure(fault: &ErrorKind) -> &'static str {
     match fault {
         ErrorKind::Empty => "; the recorder wrote nothing, so record again",
         ErrorKind::NotALog(_) => {
-            "; give a log of `pmcstat -O` or `pmc record`; pmc-view also reads perf.data, \
-             the text of `pmcstat -G` and folded stacks"
+            "; give a log of `pmcstat -O` or `pmc record`; pmc-view also reads perf.data, pprof, \
+             folded stacks, and the text of `pmcstat -G`, `perf script` and DTrace"
         }
         ErrorKind::UnsupportedVersion(_) | ErrorKind::UnsupportedContainer(_) => {
             "; if it is newer, look for a later release of this program"
@@ -91,16 +104,28 @@ pub enum Warning {
     BadCompression(u64, String),
     /// A call graph stops early, at this line.
     CutText(u64),
+    /// A text ends before the count of the entry that begins at this line.
+    CutEntry(u64),
     /// So many lines among a text's stacks are none; the first has this number.
     BadLines(u64, u64),
-    /// perf copied the user stacks, and they are not unwound.
+    /// So many lines were counted as stacks, but look like none; the first has this number.
+    OddLines(u64, u64),
+    /// So many samples of a call graph have stacks that were cut at so many frames.
+    CutStacks(u64, usize),
+    /// So many values are below zero.
+    NegativeValues(u64),
+    /// perf copied the user stacks of a machine that the unwinder does not know.
     StackCopies,
 }
 
 impl Warning {
     /// Whether part of the log is lost.
     pub fn is_damage(&self) -> bool {
-        !matches!(self, Self::UnknownRecords(..) | Self::UnknownCpu(_) | Self::StackCopies)
+        use Warning::{CutStacks, OddLines, StackCopies, UnknownCpu, UnknownRecords};
+        !matches!(
+            self,
+            UnknownRecords(..) | UnknownCpu(_) | OddLines(..) | CutStacks(..) | StackCopies
+        )
     }
 }
 
@@ -118,7 +143,9 @@ impl fmt::Display for Warning {
                 range.end - range.start,
                 range.start
             ),
-            Self::SkippedMore(places, bytes) => write!(f, "skipped {bytes} more damaged bytes in {places} place(s)"),
+            Self::SkippedMore(places, bytes) => {
+                write!(f, "skipped {bytes} more damaged bytes in {places} place(s)")
+            }
             Self::BadRecords(count, offset) => {
                 write!(f, "skipped {count} damaged record(s), the first at offset {offset}")
             }
@@ -130,12 +157,33 @@ impl fmt::Display for Warning {
                 "the graph is cut short at line {line}: later samples are missing, \
                  and the last tree may lack callers"
             ),
+            Self::CutEntry(line) => {
+                write!(
+                    f,
+                    "the text is cut short: the stack at line {line} has no count, and later ones are missing"
+                )
+            }
             Self::BadLines(count, line) => {
                 write!(f, "skipped {count} line(s) that hold no stack, the first at line {line}")
             }
+            Self::OddLines(count, line) => write!(
+                f,
+                "{count} line(s) look like a command or a comment, but end in a count and so were \
+                 read as stacks; the first is line {line}"
+            ),
+            Self::CutStacks(samples, depth) => write!(
+                f,
+                "{samples} sample(s) have stacks that end at the graph's limit of {depth} frames, \
+                 and hang under [cut]; give the log itself, or raise pmcstat's -z"
+            ),
+            Self::NegativeValues(count) => write!(
+                f,
+                "left out {count} value(s) below zero; for a difference, give both profiles to `diff`"
+            ),
             Self::StackCopies => f.write_str(
-                "the stack copies of --call-graph dwarf are not unwound, so user callers are missing; \
-                 record with `perf record -g` or with pmcstat-rs"),
+                "copies of stacks are unwound only for x86 and arm64, so user callers are missing; \
+                 record with `perf record -g`",
+            ),
             Self::UnknownCpu(number) => {
                 write!(f, "unknown CPU type {number:#x}; the samples are not affected")
             }

@@ -40,14 +40,19 @@ pub use history::{
     MappedCode, Marker, Moment, Options, PageSizeSource, Recording, Sample, Stream,
     has_event_tables,
 };
+pub use input::cores::names_a_core;
+pub use input::import::ImportKind;
+#[doc(hidden)]
+pub use input::import::pprof::messages as pprof;
+#[doc(hidden)]
+pub use input::perf::machine_of;
 pub use input::perf::{HardwareTrace, Switch, TraceStream};
-pub use input::text::TextKind;
 pub use input::{LogFile, RawSample};
 pub use model::{
-    Axis, Cut, FileId, Fit, Frame, Function, FunctionId, Group, GroupId, Id, ImageId, ImageUse,
-    Labels, Location, LocationId, Profile, Qualifier, Row, StackId, Table, Task, TimedSample, Unit,
-    Weighting,
+    Axis, Contents, Cut, FileId, Fit, Frame, Function, FunctionId, Group, GroupId, Id, ImageId,
+    ImageUse, Labels, Location, LocationId, Profile, Qualifier, Row, StackId, Table, Task,
+    TimedSample, Unit, Weighting,
 };
 pub use progress::Progress;
-pub use source::{Source, Text};
+pub use source::{Import, Source};
 pub use transform::{FrameFilter, Glob, Merger, Root, Side};

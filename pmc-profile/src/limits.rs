@@ -25,7 +25,15 @@ pub const TEXT_LINE: Limit = Limit { most: 16 << 20, what: "bytes in one line" }
 /// Beyond this, sums lose their precision in JSON.
 pub const TEXT_SAMPLES: Limit = Limit { most: 1 << 53, what: "samples" };
 pub const TEXT_FRAMES: Limit = Limit { most: 1 << 27, what: "frames in its stacks" };
-pub const PERF_EVENTS: Limit = Limit { most: 256, what: "events" };
+pub const PERF_FILES: Limit = Limit { most: 8192, what: "files in its folder" };
+pub const PPROF_BYTES: Limit = Limit { most: 1 << 30, what: "bytes of pprof" };
+pub const PPROF_MESSAGE: Limit = Limit { most: 4 << 20, what: "bytes in one entry" };
+pub const PPROF_TEXT: Limit =
+    Limit { most: 4 << 30, what: "bytes of names and labels, over all their uses" };
+pub const STACK_FRAMES: Limit = Limit { most: 1 << 20, what: "frames in one stack" };
+pub const PPROF_ENTRIES: Limit = Limit { most: 1 << 24, what: "strings, functions and locations" };
+/// Of an input whose frames have names, these are all kept in memory.
+pub const IMPORTED_ROWS: Limit = Limit { most: 1 << 25, what: "samples or distinct stacks" };
 
 impl Limit {
     /// What `packed` compressed bytes may expand to.

@@ -24,14 +24,12 @@ pub enum Error {
     #[error("{defect}, and --strict was given")]
     Strict { defect: String },
 
-    #[error("{input} has only sums of stacks, and no {wanted}; give the log itself")]
-    OnlySums { input: String, wanted: &'static str },
+    #[error("{input} has only sums of stacks, and no {wanted}; {cure}")]
+    OnlySums { input: String, wanted: &'static str, cure: String },
+    #[error("{input} does not tell the {wanted} of its samples; {cure}")]
+    Lacks { input: String, wanted: &'static str, cure: String },
     #[error("{input} has no time scale; give --tsc-freq HZ")]
     NoTimeScale { input: String },
-    #[error(
-        "{input} does not tell the CPUs of its samples; record with `perf record --sample-cpu`"
-    )]
-    NoCpus { input: String },
     #[error("{path} holds several logs; give one")]
     SeveralLogs { path: PathBuf },
     #[error("{input}: no event is called {wanted}; the events are: {events}")]

@@ -37,12 +37,6 @@ impl<'a> Words<'a> {
         Self { bytes, encoding }
     }
 
-    /// The 64-bit little-endian values in `bytes`.
-    #[inline]
-    pub fn little_endian(bytes: &'a [u8]) -> Self {
-        Self { bytes, encoding: Encoding::Little64 }
-    }
-
     /// The size of a value, as a power of two.
     #[inline]
     fn shift(&self) -> u32 {

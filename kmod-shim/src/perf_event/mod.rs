@@ -1,6 +1,5 @@
 //! Linux's `perf_event_open(2)`.
 
-mod record;
 mod ring;
 
 use std::fs::File;
@@ -9,10 +8,22 @@ use std::os::fd::{AsRawFd, FromRawFd};
 
 use perf_event_open_sys::bindings as sys;
 use perf_event_open_sys::ioctls;
-pub use record::{FileId, Mmap, Record, Sample, UserState};
+use perf_format::{Family, Layout, has};
 pub use ring::{Ring, wait};
 
 use crate::check;
+
+/// Whose registers this machine's samples hold.
+pub const FAMILY: Family = if cfg!(target_arch = "aarch64") { Family::Arm64 } else { Family::X86 };
+
+/// Every sample starts with these fields, and every other record ends with all but the address.
+pub const COMMON_LAYOUT: Layout = Layout {
+    fields: has::IDENTIFIER | has::IP | has::TID | has::TIME,
+    read_format: 0,
+    branch_kinds: 0,
+    user_registers: 0,
+    marks_every_record: true,
+};
 
 /// What a counter counts: a PMU's type number and the three words that configure it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -117,6 +128,29 @@ pub struct Settings {
     pub features: Features,
 }
 
+impl Settings {
+    /// The fields of its records.
+    pub fn layout(&self) -> Layout {
+        let when = |is_wanted: bool, bits: u64| if is_wanted { bits } else { 0 };
+        let fields = COMMON_LAYOUT.fields
+            // With a fixed period this field would make software events sample every occurrence.
+            | when(matches!(self.rate, Some(Rate::Frequency(_))), has::PERIOD)
+            | when(self.samples_member, has::READ)
+            | when(self.source == Source::PROGRAM_OUTPUT, has::RAW)
+            | when(self.call_chains, has::CALLCHAIN)
+            | when(self.stack_copy > 0, has::REGS_USER | has::STACK_USER);
+        let times = sys::PERF_FORMAT_TOTAL_TIME_ENABLED | sys::PERF_FORMAT_TOTAL_TIME_RUNNING;
+        let read_format = match self.samples_member {
+            true => sys::PERF_FORMAT_GROUP.into(),
+            false => {
+                u64::from(times) | when(self.features.lost_counts, sys::PERF_FORMAT_LOST.into())
+            }
+        };
+        let user_registers = when(self.stack_copy > 0, FAMILY.mask());
+        Layout { fields, read_format, user_registers, ..COMMON_LAYOUT }
+    }
+}
+
 /// What a counter has counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Reading {
@@ -215,24 +249,9 @@ fn attributes(settings: &Settings) -> sys::perf_event_attr {
         None => 0,
     };
     let has_frequency = matches!(settings.rate, Some(Rate::Frequency(_)));
-    let when = |is_wanted: bool, flag: u32| if is_wanted { u64::from(flag) } else { 0 };
-    attr.sample_type = record::SAMPLE_FIELDS
-        // With a fixed period this field would make software events sample every occurrence.
-        | when(has_frequency, sys::PERF_SAMPLE_PERIOD)
-        | when(settings.samples_member, sys::PERF_SAMPLE_READ)
-        | when(settings.source == Source::PROGRAM_OUTPUT, sys::PERF_SAMPLE_RAW)
-        | when(settings.call_chains, sys::PERF_SAMPLE_CALLCHAIN);
-    if settings.stack_copy > 0 {
-        attr.sample_type |= u64::from(sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
-        (attr.sample_regs_user, attr.sample_stack_user) = (record::REGISTERS, settings.stack_copy);
-    }
-    attr.read_format = match settings.samples_member {
-        true => sys::PERF_FORMAT_GROUP.into(),
-        false => {
-            u64::from(sys::PERF_FORMAT_TOTAL_TIME_ENABLED | sys::PERF_FORMAT_TOTAL_TIME_RUNNING)
-                | when(features.lost_counts, sys::PERF_FORMAT_LOST)
-        }
-    };
+    let layout = settings.layout();
+    (attr.sample_type, attr.read_format) = (layout.fields, layout.read_format);
+    (attr.sample_regs_user, attr.sample_stack_user) = (layout.user_registers, settings.stack_copy);
     attr.set_freq(has_frequency.into());
     attr.set_precise_ip(settings.precision.into());
     attr.set_use_clockid(1);

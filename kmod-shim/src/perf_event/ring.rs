@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use perf_event_open_sys::bindings::perf_event_mmap_page;
+use perf_format::{Order, Raw, kind};
 
-use super::{Counter, Record, Settings, Source};
+use super::{Counter, Settings, Source};
 use crate::os::page_size;
 
 /// One CPU's ring. It belongs to an idle counter on this thread, and so outlives any target.
@@ -70,23 +71,29 @@ impl Ring {
     pub fn next_time(&self) -> Option<u64> {
         // Records are aligned, so no word wraps.
         let word = |at: usize| self.waiting(at, 8).0.try_into().ok();
-        let (_, time_at) = Record::frame(word(0)?);
+        let header: [u8; 8] = word(0)?;
+        let is_sample = header.starts_with(&kind::SAMPLE.to_ne_bytes());
+        // See `COMMON_LAYOUT`.
+        let size = Raw::stated_size(&header, Order::NATIVE)?;
+        let time_at = if is_sample { 32 } else { size.saturating_sub(16) };
         word(time_at).map(u64::from_ne_bytes)
     }
 
     /// Visits that record where it lies, as most of a copied stack is never read, and frees its room.
-    pub fn take(&mut self, visit: impl FnOnce(Record<'_>)) {
-        let Ok(header) = self.waiting(0, 8).0.try_into() else { return };
-        let (length, _) = Record::frame(header);
+    pub fn take(&mut self, visit: impl FnOnce(Raw<'_>)) {
+        let Some(length) = Raw::stated_size(self.waiting(0, 8).0, Order::NATIVE) else { return };
         let mut joined = std::mem::take(&mut self.joined);
-        match self.waiting(0, length) {
-            (whole, []) => visit(Record::parse(whole)),
+        let bytes = match self.waiting(0, length) {
+            (whole, []) => whole,
             (first, second) => {
                 joined.clear();
                 joined.extend_from_slice(first);
                 joined.extend_from_slice(second);
-                visit(Record::parse(&joined));
+                &joined
             }
+        };
+        if let Some(raw) = Raw::frame(bytes, Order::NATIVE) {
+            visit(raw);
         }
         self.joined = joined;
         self.tail = self.head.min(self.tail + length.max(8) as u64);

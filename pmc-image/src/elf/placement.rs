@@ -100,8 +100,26 @@ impl ElfFile {
             let end = segment.p_offset.saturating_add(segment.p_filesz);
             end.min(offset.0.saturating_add(length)).saturating_sub(segment.p_offset.max(offset.0))
         };
-        let segment = self.code_segments().max_by_key(overlap).filter(|best| overlap(best) > 0)?;
+        let Some(segment) = self.code_segments().max_by_key(overlap).filter(|it| overlap(it) > 0)
+        else {
+            return self.address_in_debug_file(offset, length);
+        };
         Some(ElfAddress(segment.p_vaddr.wrapping_sub(segment.p_offset).wrapping_add(offset.0)))
+    }
+
+    /// A debug file has lost its segments' offsets, so a mapping is known only by its length.
+    fn address_in_debug_file(&self, offset: FileOffset, length: u64) -> Option<ElfAddress> {
+        let pages = [4 << 10, 16 << 10, LARGEST_PAGE].into_iter().filter_map(PageSize::new);
+        let hollow = self.code_segments().filter(|it| it.p_filesz < it.p_memsz).take(MAX_SEGMENTS);
+        let mut fitting = hollow.filter_map(|segment| {
+            pages.clone().find_map(|page| {
+                let start = page.round_down(segment.p_vaddr);
+                let end = segment.p_vaddr.checked_add(segment.p_memsz)?;
+                let is_whole = end.checked_next_multiple_of(page.bytes())? - start == length;
+                (is_whole && offset.0.is_multiple_of(page.bytes())).then_some(ElfAddress(start))
+            })
+        });
+        fitting.next().filter(|_| fitting.next().is_none())
     }
 
     /// The ELF addresses that the page at `offset` may have, as two segments can share a page.

@@ -9,7 +9,7 @@ mod root;
 mod sources;
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
@@ -30,6 +30,8 @@ pub struct Search {
     pub kernel_dirs: Vec<PathBuf>,
     /// Folders that hold debug files, laid out like `/usr/lib/debug` or flat.
     pub debug_dirs: Vec<PathBuf>,
+    /// The folder in which perf keeps a copy of each file that it has sampled.
+    pub perf_cache: Option<PathBuf>,
     /// Source files whose path starts with the first are in the second.
     pub source_map: Vec<(String, PathBuf)>,
     /// The archive that the log came in.
@@ -263,6 +265,15 @@ fn admit(bytes: &Bytes, place: Option<&Place>, check: Check<'_>) -> Result<Found
 }
 
 impl Search {
+    /// Adds the places where perf keeps files: its cache, and the `folder` of a recording.
+    pub fn add_perf_folders(&mut self, folder: Option<&Path>) {
+        self.kernel_dirs.extend(folder.map(|own| own.join("kcore_dir")).filter(|own| own.is_dir()));
+        if self.sysroots.is_empty() {
+            let chosen = std::env::var_os("PERF_BUILDID_DIR").map(PathBuf::from);
+            self.perf_cache = chosen.or_else(|| Some(std::env::home_dir()?.join(".debug")));
+        }
+    }
+
     /// The processes for which a `perf-PID.map` file is at hand.
     pub fn perf_map_pids(&self) -> Vec<i32> {
         let folders = self.in_roots(&Identity::default(), b"/tmp");
@@ -281,14 +292,17 @@ impl Search {
     }
 
     /// A copy of `/proc/kallsyms` for the Linux kernel with `build_id`: one in a kernel folder or a
-    /// sysroot, or this host's own if it runs that very build.
+    /// sysroot, this host's own if it runs that very build, or one in perf's cache.
     pub fn kallsyms(&self, build_id: &[u8]) -> Option<Vec<u8>> {
         let in_roots = self.sysroots.iter().map(|root| root::resolve(root, b"/proc/kallsyms"));
         let mut copies = self.kernel_dirs.iter().map(|dir| dir.join("kallsyms")).chain(in_roots);
-        copies.find_map(|path| Some(mapped::map_path(&path).ok()?.to_vec())).or_else(|| {
+        let read = |path: PathBuf| Some(mapped::map_path(&path).ok()?.to_vec());
+        let own = || {
             let is_own =
                 self.sysroots.is_empty() && crate::KernelSymbols::running_build_id()? == build_id;
             std::fs::read(is_own.then_some("/proc/kallsyms")?).ok()
-        })
+        };
+        let cached = || read(self.in_perf_caches(build_id, "/kallsyms").first()?.resolve());
+        copies.find_map(read).or_else(own).or_else(cached)
     }
 }

@@ -109,7 +109,23 @@ impl Search {
     }
 
     pub(super) fn image_places(&self, identity: &Identity) -> Vec<Place> {
-        [self.by_name(identity), self.by_build_id(identity, &identity.build_id, "")].concat()
+        let mut places = self.by_name(identity);
+        places.extend(self.by_build_id(identity, &identity.build_id, ""));
+        let name = if identity.path == b"[vdso]" { "/vdso" } else { "/elf" };
+        places.extend(self.in_perf_caches(&identity.build_id, name));
+        places
+    }
+
+    /// perf's cache has a folder for each build. Before perf 5.11, it padded short ids.
+    pub(super) fn in_perf_caches(&self, build_id: &[u8], name: &str) -> Vec<Place> {
+        let is_short = (1..20).contains(&build_id.len());
+        let padded = is_short.then(|| [build_id, &[0; 20][build_id.len()..]].concat());
+        let paths = [Some(build_id), padded.as_deref()].map(|id| build_id_path(id?, name));
+        let caches = self.debug_dirs.iter().chain(&self.perf_cache);
+        let places =
+            caches.flat_map(|cache| paths.iter().flatten().map(move |path| in_folder(cache, path)));
+        // Most folders are no such cache, and would only lengthen the list of places.
+        places.filter(|place| place.resolve().exists()).collect()
     }
 
     pub(super) fn debug_places(
@@ -119,6 +135,7 @@ impl Search {
         image: Option<&Found>,
     ) -> Vec<Place> {
         let mut places = self.by_build_id(identity, build_id, ".debug");
+        places.extend(self.in_perf_caches(build_id, "/debug"));
         // Where the image was found comes first: the other homes may hold other builds.
         let mut homes = self.by_name(identity);
         homes.splice(0..0, image.and_then(|image| image.place.clone()));

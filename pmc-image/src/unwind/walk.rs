@@ -57,6 +57,19 @@ pub enum Step {
     Gap,
 }
 
+impl Step {
+    /// A return address that stands for it, unless it is a gap.
+    pub fn return_address(self, machine: Machine) -> Option<u64> {
+        // A reader steps back from every caller's address, and on Arm first clears its low bit.
+        let step_back = if matches!(machine, Machine::ARM | Machine::ARM64) { 2 } else { 1 };
+        match self {
+            Self::Return(address) => Some(address),
+            Self::At(address) => Some(address.wrapping_add(step_back)),
+            Self::Gap => None,
+        }
+    }
+}
+
 /// Why a walk stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {

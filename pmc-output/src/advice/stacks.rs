@@ -25,16 +25,24 @@ pub fn cuts(profile: &Profile) -> BTreeMap<Cut, u64> {
 pub fn about_cut(cause: Cut, recording: &Recording) -> String {
     let facts = recording.facts();
     let is_linux = facts.is_linux();
+    let is_perf = facts.capture.as_ref().is_some_and(|own| own.recorder.starts_with("perf"));
     let stack_copy = facts.capture.as_ref().map_or(0, |capture| capture.stack_copy);
     let reason = match cause {
         Cut::Depth if is_linux => "at the kernel's limit; raise kernel.perf_event_max_stack",
         Cut::Depth => "at the kernel's limit; raise kern.hwpmc.callchaindepth",
+        Cut::Copy if is_perf && stack_copy < MAX_STACK_COPY => {
+            "where the copy of the stack ended; record with `--call-graph dwarf,65528`"
+        }
         Cut::Copy if stack_copy < MAX_STACK_COPY => {
             "where the copy of the stack ended; raise --stack-size, to at most 63k"
         }
         Cut::Copy => {
             "where the largest copy of a stack ends; build with -fno-omit-frame-pointer, and for \
              over 127 frames raise kernel.perf_event_max_stack"
+        }
+        Cut::FramePointer if is_perf => {
+            "in code without frame pointers; record with `--call-graph dwarf` or with pmcstat-rs, \
+             or build with -fno-omit-frame-pointer"
         }
         Cut::FramePointer if is_linux => {
             "in code without frame pointers; record with pmcstat-rs --unwind dwarf, \

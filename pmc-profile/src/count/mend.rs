@@ -9,41 +9,8 @@ use super::place::Place;
 use crate::history::{Code, Context, LoggedImageId};
 use crate::input::StackEnd;
 use crate::model::Cut;
+use crate::model::entries::{ENTRIES, KERNEL_ENTRIES, OUTERMOST};
 
-/// Above these there is only the code that starts a thread. C libraries are often built without
-/// frame pointers, so that a chain can get no further.
-const ENTRIES: [&str; 15] = [
-    "main",
-    "__libc_start_call_main",
-    "__libc_start_main",
-    "__libc_start1",
-    "start_thread",
-    "thread_start",
-    "_dl_start",
-    "_dl_init",
-    "_rtld",
-    "runtime.main",
-    "runtime.mstart",
-    "runtime.mstart0",
-    "runtime.mcall",
-    "runtime.morestack",
-    "runtime.rt0_go",
-];
-/// Nothing calls these.
-const OUTERMOST: [&str; 5] =
-    ["_start", "_dl_start_user", ".rtld_start", "_ctx_start", "runtime.goexit"];
-/// FreeBSD's kernel stacks begin with one of these.
-const KERNEL_ENTRIES: [&str; 9] = [
-    "fork_trampoline",
-    "fork_exit",
-    "btext",
-    "mi_startup",
-    "fast_syscall_common",
-    "amd64_syscall",
-    "calltrap",
-    "handle_el0_sync",
-    "do_el0_sync",
-];
 /// hwpmc's default limits on a stack's depth, before and since FreeBSD 14.
 const STOCK_LIMITS: [usize; 2] = [128, 512];
 /// Nobody sets a limit on depth below this.

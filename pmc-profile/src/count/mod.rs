@@ -4,6 +4,7 @@ mod build;
 mod chooser;
 mod counter;
 mod fit;
+mod import;
 mod live;
 mod lost;
 mod mend;

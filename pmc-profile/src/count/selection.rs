@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::history::Sample;
-use crate::model::Labels;
+use crate::model::{Group, Labels, Task};
 use crate::transform::Glob;
 
 /// Which samples to take: those that each list has an entry for. An empty list takes all.
@@ -59,7 +59,22 @@ impl Selection {
             && self.allows(&self.seconds, |range| seconds.is_some_and(|at| range.contains(&at)))
     }
 
-    pub(crate) fn takes_labels(&self, labels: &Labels) -> bool {
+    /// Whether it takes an import's samples of `group`, at some time.
+    pub(super) fn takes_group(&self, group: &Group) -> bool {
+        let has_id = |task: &Option<Task>, id: i64| task.as_ref().is_some_and(|own| own.id == id);
+        let tasks = [&group.process, &group.thread].into_iter().flatten();
+        self.allows(&self.pids, |&pid| has_id(&group.process, pid.into()))
+            && self.allows(&self.tids, |&tid| has_id(&group.thread, tid.into()))
+            && self.allows(&self.cpus, |&cpu| group.cpu == Some(cpu))
+            && self.allows(&self.names, |name| tasks.clone().any(|task| name.matches(&task.name)))
+            && self.takes_labels(&group.labels)
+    }
+
+    pub(super) fn takes_time(&self, seconds: f64) -> bool {
+        self.allows(&self.seconds, |range| range.contains(&seconds))
+    }
+
+    fn takes_labels(&self, labels: &Labels) -> bool {
         self.labels.iter().all(|(key, values)| {
             let own = labels.get(key);
             self.allows(values, |value| own.is_some_and(|own| value.matches(own)))

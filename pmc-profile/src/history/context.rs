@@ -32,8 +32,6 @@ pub struct Conventions {
     pub has_thumb_bit: bool,
     /// How far a kernel caller lies before its return address. FreeBSD on arm64 logs the call itself.
     pub kernel_caller_lead: u64,
-    /// Whether call chains have perf's markers among their addresses.
-    pub has_chain_markers: bool,
     /// Whether user stacks were unwound by tables, and not only by frame pointers.
     pub is_unwound: bool,
     pub is_linux: bool,
@@ -70,7 +68,6 @@ pub struct Context {
     /// The labels of a sample whose thread had none.
     host: Labels,
     pub(super) label_sets: OnceLock<HashMap<u64, Labels>>,
-    pub(super) has_chain_markers: bool,
     /// A PMCALLOCATE is held back until it is clear whether its event's name follows.
     allocation: Option<(u64, Vec<u8>)>,
     has_started: bool,
@@ -99,7 +96,6 @@ impl Context {
             late_samples: Vec::new(),
             host: Labels::from_iter([(Labels::HOST, name)]),
             label_sets: OnceLock::new(),
-            has_chain_markers: false,
             allocation: None,
             has_started: false,
             apparent_depth_limit: 0,
@@ -179,6 +175,7 @@ impl Context {
                 if !capture.host.is_empty() {
                     self.host = Labels::from_iter([(Labels::HOST, &*capture.host)]);
                 }
+                facts.lacks_cpus = capture.lacks_cpus;
                 facts.capture = Some(capture);
                 self.images.common.machine = facts.machine();
             }
@@ -230,7 +227,6 @@ impl Context {
                 Some(Machine::ARM64) if !self.facts.is_linux() => 4,
                 _ => 0,
             },
-            has_chain_markers: self.has_chain_markers,
             is_unwound: capture.is_some_and(|capture| capture.is_unwound),
             is_linux: self.facts.is_linux(),
             max_depth: capture

@@ -38,6 +38,8 @@ pub struct Event {
     pub rate: u64,
     /// Samples a second, if the rate varies to keep that; otherwise 0.
     pub frequency: u64,
+    /// What the weights of its samples count.
+    pub(crate) unit: Unit,
     /// Whether time in the kernel was left out.
     pub user_only: bool,
     /// The samples on each CPU that has some, or has a counter of this event.
@@ -52,13 +54,7 @@ impl Event {
 
     /// What the weights of its samples count.
     pub fn unit(&self) -> Unit {
-        if self.rate == 0 && self.frequency == 0 {
-            Unit::Samples
-        } else if ["cpu-clock", "task-clock"].iter().any(|timer| self.name.starts_with(timer)) {
-            Unit::Nanoseconds
-        } else {
-            Unit::Events
-        }
+        self.unit
     }
 
     /// Whether a user who types `name` means this event.
@@ -129,7 +125,14 @@ impl Events {
             *count += 1;
             let sibling = self.events_by_key.get(&key).and_then(|all| all.get(*count - 1)).copied();
             sibling.unwrap_or_else(|| {
+                let frequency = info.map_or(0, |info| info.frequency);
+                let has_periods = info.and_then(|info| info.has_periods).unwrap_or(frequency > 0);
                 let event = self.add(Event {
+                    unit: if has_periods || rate > 0 {
+                        Unit::of_event(&name)
+                    } else {
+                        Unit::Samples
+                    },
                     name,
                     is_named,
                     candidates,
@@ -139,7 +142,7 @@ impl Events {
                     flags: counter.flags,
                     mode: pmc.mode(version),
                     rate,
-                    frequency: info.map_or(0, |info| info.frequency),
+                    frequency,
                     user_only: info.is_some_and(|info| info.user_only),
                     cpus: BTreeMap::new(),
                 });

@@ -9,6 +9,7 @@ use pmclog_format::extension::{Capture, CpuTime, LossCause};
 use pmclog_format::{Architecture, Container, CpuType, Format, Kind, Preamble, Width};
 
 use crate::error::Warning;
+use crate::model::Contents;
 
 /// How the page size became known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -132,6 +133,21 @@ impl Facts {
         Some(self.seconds(first)?..=self.seconds(last)?)
     }
 
+    /// What it tells of its samples.
+    pub fn contents(&self) -> Contents {
+        let has_tasks = self.capture.as_ref().is_none_or(|capture| !capture.lacks_tasks);
+        Contents {
+            samples: true,
+            times: self.stamps_per_second > 0,
+            processes: has_tasks,
+            pids: has_tasks,
+            threads: has_tasks,
+            cpus: !self.lacks_cpus,
+            periods: true,
+            lines: true,
+        }
+    }
+
     /// Whether it was recorded on Linux.
     pub fn is_linux(&self) -> bool {
         self.capture.as_ref().is_some_and(|capture| capture.system == "Linux")
@@ -158,6 +174,7 @@ impl Facts {
         let by_name = self.capture.as_ref().and_then(|capture| match &*capture.machine {
             "amd64" | "x86_64" => Some(Machine::AMD64),
             "arm64" | "aarch64" => Some(Machine::ARM64),
+            name if name.starts_with("armv7") => Some(Machine::ARM),
             _ => None,
         });
         let by_container = match self.container.as_ref().and_then(Container::architecture) {

@@ -1,5 +1,6 @@
 //! Gives each sample the processes, mappings and counters of its own moment.
 
+mod batch;
 mod context;
 mod event_names;
 mod events;
@@ -10,6 +11,7 @@ mod live;
 mod maps;
 mod moment;
 mod options;
+mod perf;
 mod place;
 mod processes;
 mod recording;

@@ -25,6 +25,8 @@ pub struct Options {
     pub with_trace: bool,
     /// Whether its records are wanted, so that a perf.data file must first be written as a log.
     pub with_records: bool,
+    /// Whether a hybrid CPU has an event for each kind of core, as in perf.
+    pub keeps_cores_apart: bool,
     /// Where to note how far the work has come.
     pub progress: Arc<Progress>,
 }

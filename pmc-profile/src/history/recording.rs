@@ -14,8 +14,8 @@ use super::infer;
 use super::options::Options;
 use super::place::Assumptions;
 use super::stream::Stream;
-use crate::error::{Error, Warning};
-use crate::input::perf::{self, HardwareTrace, Header};
+use crate::error::Error;
+use crate::input::perf::HardwareTrace;
 use crate::input::{Decoder, LogFile, Outline, pmclog};
 use crate::limits;
 
@@ -23,7 +23,7 @@ use crate::limits;
 #[derive(Debug)]
 pub struct Recording {
     pub(crate) stream: Stream,
-    trace: Option<HardwareTrace>,
+    pub(super) trace: Option<HardwareTrace>,
 }
 
 impl Recording {
@@ -33,9 +33,9 @@ impl Recording {
         let mut all = Vec::new();
         loop {
             let preamble = log.preamble()?;
-            let outline = pmclog::scan(&log, &preamble)?;
+            let mut outline = pmclog::scan(&log, &preamble)?;
             let rest = outline.next_log.map(|offset| log.split_off(offset));
-            all.push(Self::new(log, None, &preamble, outline, options)?);
+            all.push(Self::new(log, None, &preamble, &mut outline, options)?);
             let Some(rest) = rest else { return Ok(all) };
             let number = all.len() as u64 + 1;
             limits::JOINED_LOGS.check(number).map_err(|cause| Error::new(&name, cause))?;
@@ -44,39 +44,12 @@ impl Recording {
         }
     }
 
-    /// The same for a perf.data file.
-    pub(crate) fn of_perf_data(file: LogFile, options: &Options) -> Result<Self, Error> {
-        let name = file.name().to_owned();
-        let refused = |cause| Error::new(&name, cause);
-        let (header, damage) = Header::read(&file).map_err(refused)?;
-        let trace = options.with_trace.then(|| perf::read_trace(&file, &header));
-        let trace = trace.transpose().map_err(refused)?.flatten();
-        let lacks_cpus = header.lacks_cpus();
-        let mut warnings = Vec::from_iter(damage);
-        warnings.extend(header.has_stack_copies().then_some(Warning::StackCopies));
-        let mut recording = if options.with_records {
-            let log = perf::to_pmclog(&file, &header, &options.search).map_err(refused)?;
-            let log = file.replaced_by(log).map_err(refused)?;
-            Self::of_logs(log, options)?.remove(0)
-        } else {
-            let (outline, preamble) =
-                perf::outline(&file, &header, &options.search).map_err(refused)?;
-            Self::new(file, Some(Decoder::Perf(header.into())), &preamble, outline, options)?
-        };
-        let facts = &mut recording.stream.context.facts;
-        facts.is_from_perf = true;
-        facts.lacks_cpus = lacks_cpus;
-        facts.warnings.extend(warnings);
-        recording.trace = trace;
-        Ok(recording)
-    }
-
     /// Without a `decoder`, the input is a log.
-    fn new(
+    pub(super) fn new(
         log: LogFile,
         decoder: Option<Decoder>,
         preamble: &Preamble,
-        mut outline: Outline,
+        outline: &mut Outline,
         options: &Options,
     ) -> Result<Self, Error> {
         let name = log.name().to_owned();
@@ -84,9 +57,8 @@ impl Recording {
         let mut options = options.clone();
         options.search.archive = log.archive.clone();
         let mut context = Context::new(preamble, &options, &name);
-        context.has_chain_markers = decoder.is_some();
         let chunks = std::mem::take(&mut outline.chunks);
-        let changes = context.read_facts(&outline).map_err(refused)?;
+        let changes = context.read_facts(outline).map_err(refused)?;
         context.facts.warnings.extend(log.warning.iter().chain(&outline.warnings).cloned());
         infer::page_size(&mut context, &changes);
         context.replay(&changes, context.assumptions()).map_err(refused)?;

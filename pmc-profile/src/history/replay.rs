@@ -58,6 +58,9 @@ impl Context {
             );
             self.check_limits()?;
         }
+        if self.facts.capture.as_ref().is_some_and(|capture| capture.lacks_scope) {
+            self.events.list.iter_mut().for_each(|event| event.mode = None);
+        }
         self.apparent_depth_limit = apparent_depth_limit(outline);
         self.facts.records = outline.kinds.clone();
         self.facts.sample_stamps = outline.stamps;

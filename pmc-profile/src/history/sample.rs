@@ -12,7 +12,7 @@ use super::images::LoggedImageId;
 use super::moment::Moment;
 use super::processes::{NameId, State};
 use super::space::{Basis, Mapping};
-use crate::input::{RawSample, StackEnd, perf};
+use crate::input::{RawSample, StackEnd};
 use crate::model::Labels;
 
 /// An unmapped sample this close after a mapping may be in a longer build of its file.
@@ -132,7 +132,7 @@ impl<'a> Sample<'a> {
     pub fn addresses(&self) -> impl Iterator<Item = Address> + use<'a> {
         let (leaf, mapping) = self.leaf();
         let mut walk = Walk { last: mapping, ..self.walk() };
-        let callers = self.raw.callers.iter().filter_map(move |word| walk.caller(word));
+        let callers = self.raw.callers.iter().map(move |word| walk.caller(word));
         std::iter::once(leaf).chain(callers)
     }
 
@@ -205,11 +205,7 @@ impl<'a> Sample<'a> {
         mut visit: impl FnMut(Address),
     ) {
         let mut walk = Walk { last: near, ..self.walk() };
-        self.raw.callers.for_each(|word| {
-            if let Some(address) = walk.caller(word) {
-                visit(address);
-            }
-        });
+        self.raw.callers.for_each(|word| visit(walk.caller(word)));
     }
 
     /// A number that differs for samples between which generated code may have been replaced.
@@ -248,18 +244,13 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    /// `None` for an entry that is no frame.
     #[inline(always)]
-    fn caller(&mut self, word: u64) -> Option<Address> {
-        let conventions = &self.context.conventions;
-        if conventions.has_chain_markers && !perf::is_address(word) {
-            return None;
-        }
-        if word == GAP_ADDRESS && conventions.is_unwound {
+    fn caller(&mut self, word: u64) -> Address {
+        if word == GAP_ADDRESS && self.context.conventions.is_unwound {
             let logged = CodeAddress::Sampled(RuntimeAddress(word));
-            return Some(Address { logged, code: Code::Gap, is_kernel: false });
+            return Address { logged, code: Code::Gap, is_kernel: false };
         }
-        Some(self.step(word, false))
+        self.step(word, false)
     }
 
     #[inline(always)]

@@ -6,18 +6,29 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use pmclog_format::{RawRecord, Records};
 use rayon::prelude::*;
 
+use super::batch::Batch;
 use super::context::Context;
 use super::moment::Moment;
 use super::sample::{Resolver, Sample};
 use crate::error::{Cause, Error};
-use crate::input::{Decoder, LogFile, Window};
+use crate::input::perf::Decoded;
+use crate::input::{Decoder, LogFile, RawSample, Window};
 
 /// A run of whole records.
 #[derive(Clone, Copy, Debug)]
 pub struct Chunk<'a> {
     bytes: &'a [u8],
     offset: u64,
+    /// The samples of a perf.data file.
+    batch: &'a Batch,
     stream: &'a Stream,
+}
+
+/// The memory in which a thread holds one chunk after another.
+#[derive(Default)]
+struct Holder {
+    window: Window,
+    batch: Batch,
 }
 
 impl<'a> Chunk<'a> {
@@ -35,17 +46,21 @@ impl<'a> Chunk<'a> {
     pub fn for_each_sample(&self, mut visit: impl FnMut(&Sample<'a>)) {
         let context = &self.stream.context;
         let mut resolver = Resolver::new(context);
-        self.stream.decoder.for_each_sample(
-            self.bytes,
-            self.offset,
+        let mut resolve = std::convert::identity(
             #[inline(always)]
-            |raw| {
+            |raw: RawSample<'a>| {
                 let moment = Moment::new(context.facts.format, raw.stamp, raw.offset);
                 if let Some(sample) = resolver.resolve(raw, moment) {
                     visit(&sample);
                 }
             },
         );
+        match self.stream.decoder {
+            Decoder::Pmclog(decoder) => {
+                decoder.for_each_sample(self.bytes, self.offset, &mut resolve)
+            }
+            Decoder::Perf(_) => self.batch.samples().for_each(resolve),
+        }
     }
 
     /// Where it starts in its file.
@@ -83,9 +98,9 @@ impl Stream {
         let next = AtomicUsize::new(0);
         self.log.begin_pass();
         let run = |_| {
-            let (mut worker, mut window) = (start(), Window::default());
+            let (mut worker, mut holder) = (start(), Holder::default());
             while let Some(range) = self.chunks.get(next.fetch_add(1, Ordering::Relaxed)) {
-                work(&mut worker, self.read(&mut window, range)?);
+                work(&mut worker, self.read(&mut holder, range)?);
             }
             Ok(finish(worker))
         };
@@ -106,10 +121,10 @@ impl Stream {
     ) -> Result<(), E> {
         self.log.begin_pass();
         let batch = 4 * rayon::current_num_threads();
-        let mut slots: Vec<(Window, B)> = (0..batch).map(|_| Default::default()).collect();
+        let mut slots: Vec<(Holder, B)> = (0..batch).map(|_| Default::default()).collect();
         for ranges in self.chunks.chunks(batch) {
-            slots.par_iter_mut().zip(ranges).try_for_each(|((window, buffer), range)| {
-                self.read(window, range).map(|chunk| render(chunk, buffer))
+            slots.par_iter_mut().zip(ranges).try_for_each(|((holder, buffer), range)| {
+                self.read(holder, range).map(|chunk| render(chunk, buffer))
             })?;
             slots[..ranges.len()].iter().try_for_each(|(_, buffer)| emit(buffer))?;
         }
@@ -121,18 +136,24 @@ impl Stream {
         &self,
         mut visit: impl FnMut(Chunk<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut window = Window::default();
+        let mut holder = Holder::default();
         self.log.begin_pass();
-        self.chunks.iter().try_for_each(|range| visit(self.read(&mut window, range)?))
+        self.chunks.iter().try_for_each(|range| visit(self.read(&mut holder, range)?))
     }
 
-    fn read<'a>(&'a self, window: &'a mut Window, range: &Range<u64>) -> Result<Chunk<'a>, Error> {
+    fn read<'a>(&'a self, holder: &'a mut Holder, range: &Range<u64>) -> Result<Chunk<'a>, Error> {
         let length = (range.end - range.start) as usize;
+        let Holder { window, batch } = holder;
         let bytes = window.read(&self.log, range.start, length)?;
         if bytes.len() < length {
             return Err(Error::new(self.log.name(), Cause::Shrank));
         }
         self.log.progress.advance(length as u64);
-        Ok(Chunk { bytes, offset: range.start, stream: self })
+        if let Decoder::Perf(decoder) = &self.decoder {
+            batch.clear();
+            let add = |record: Decoded<'_>| batch.add(&record, &self.context);
+            decoder.for_each_record(&self.log, (bytes, range.start), add);
+        }
+        Ok(Chunk { bytes, offset: range.start, batch, stream: self })
     }
 }

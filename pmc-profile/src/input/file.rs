@@ -4,29 +4,34 @@ use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Write};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use pmc_image::{Archive, Compression};
 use pmclog_format::Preamble;
 
+use super::decoder::is_known;
+use super::packing;
 use crate::error::{Cause, Error, Warning};
 use crate::limits::Limit;
 use crate::progress::Progress;
 
 const SNIFF_SIZE: u64 = 512;
 const COPY_SIZE: usize = 256 << 10;
-
-/// Tells by its start whether an input is in a format that can be read.
-type Test = fn(&[u8]) -> bool;
+/// The first file in a folder of `perf record --threads` or `--kcore`.
+const PERF_DATA: &str = "data";
 
 /// An input, ready to be read. Pipes and compressed input are first copied to a temporary file that
 /// has no name, and so cannot be left behind.
 #[derive(Clone, Debug)]
 pub struct LogFile {
     pub(crate) name: String,
-    file: Arc<File>,
+    /// Its files back to back, each with the position at which it starts.
+    files: Vec<(u64, Arc<File>)>,
     range: Range<u64>,
+    /// The folder in which perf keeps the rest of it.
+    pub(crate) folder: Option<PathBuf>,
     pub(crate) archive: Option<Arc<Archive>>,
     pub(crate) warning: Option<Warning>,
     pub(crate) progress: Arc<Progress>,
@@ -34,26 +39,23 @@ pub struct LogFile {
 
 impl LogFile {
     /// Opens a file, plain or compressed. `-` is standard input.
-    pub(crate) fn open(
-        path: &Path,
-        is_known: Test,
-        progress: &Arc<Progress>,
-    ) -> Result<Self, Error> {
+    pub(crate) fn open(path: &Path, progress: &Arc<Progress>) -> Result<Self, Error> {
         if path == Path::new("-") {
             let name = "standard input";
-            return Self::spill(name, io::stdin().lock(), is_known, progress)
-                .map_err(|cause| Error::new(name, cause));
+            let spilled = Self::spill(name, io::stdin().lock(), progress);
+            return spilled.and_then(Self::unpacked).map_err(|cause| Error::new(name, cause));
         }
-        let name = path.display().to_string();
+        let (name, inside) = (path.display().to_string(), path.join(PERF_DATA));
+        let path = if inside.is_file() { &inside } else { path };
         let file = File::open(path).map_err(|cause| Error::new(&name, cause))?;
-        Self::from_file(&name, file, is_known, progress)
+        let folder = path.ends_with(PERF_DATA).then(|| path.with_file_name("."));
+        Ok(Self { folder, ..Self::from_file(&name, file, progress)? })
     }
 
     /// Takes an open file, pipe or socket. Messages call it `name`.
     pub(crate) fn from_file(
         name: &str,
         mut file: File,
-        is_known: Test,
         progress: &Arc<Progress>,
     ) -> Result<Self, Error> {
         let open = || -> Result<Self, Cause> {
@@ -64,9 +66,9 @@ impl LogFile {
                     return Self::from_plain(name, file, progress);
                 }
             }
-            Self::spill(name, file, is_known, progress)
+            Self::spill(name, file, progress)
         };
-        open().map_err(|cause| Error::new(name, cause))
+        open().and_then(Self::unpacked).map_err(|cause| Error::new(name, cause))
     }
 
     /// The same input in another form.
@@ -75,12 +77,26 @@ impl LogFile {
         Ok(Self { warning: self.warning.clone(), ..replacement })
     }
 
-    fn spill(
-        name: &str,
-        mut stream: impl Read,
-        is_known: Test,
-        progress: &Arc<Progress>,
-    ) -> Result<Self, Cause> {
+    /// The log of an archive, or the one file of another tar file.
+    fn unpacked(mut self) -> Result<Self, Cause> {
+        let prefix = sniff(&mut self.reader())?;
+        packing::refuse_unknown(&prefix)?;
+        if !Archive::is_tar(&prefix) || Preamble::detect(&prefix).is_ok() {
+            return Ok(self);
+        }
+        let Some(range) = packing::only_file_in_tar(&self.files[0].1)? else {
+            let archive = Archive::open(&self.files[0].1)?;
+            return Ok(Self { range: archive.log_range(), archive: Some(archive.into()), ..self });
+        };
+        self.range = range;
+        if Compression::detect(&sniff(&mut self.reader())?).is_none() {
+            return Ok(self);
+        }
+        let inner = Self::spill(&self.name, self.reader(), &self.progress)?;
+        Ok(Self { warning: self.warning.or(inner.warning), ..inner })
+    }
+
+    fn spill(name: &str, mut stream: impl Read, progress: &Arc<Progress>) -> Result<Self, Cause> {
         let prefix = sniff(&mut stream)?;
         let (compression, packed) = (Compression::detect(&prefix), Cell::new(0));
         let stream = Counted(prefix.as_slice().chain(stream), &packed);
@@ -96,6 +112,7 @@ impl LogFile {
             let outcome = stream.by_ref().take(COPY_SIZE as u64).read_to_end(&mut buffer);
             // An endless stream of something else must not fill the disk.
             if length == 0 && !is_known(&buffer) {
+                packing::refuse_unknown(&buffer)?;
                 Preamble::detect(&buffer).map_err(|error| error.kind)?;
             }
             file.write_all(&buffer).map_err(no_room)?;
@@ -109,17 +126,27 @@ impl LogFile {
                 Err(error) => break Some(Warning::BadCompression(length, error.to_string())),
             }
         };
-        file.rewind()?;
         Ok(Self { warning, ..Self::from_plain(name, file, progress)? })
     }
 
-    fn from_plain(name: &str, mut file: File, progress: &Arc<Progress>) -> Result<Self, Cause> {
-        let prefix = sniff(&mut file)?;
-        let is_archive = Archive::is_tar(&prefix) && Preamble::detect(&prefix).is_err();
-        let archive = is_archive.then(|| Archive::open(&file)).transpose()?.map(Arc::new);
-        let range = archive.as_ref().map_or(0..file.metadata()?.len(), |a| a.log_range());
-        let (name, file, progress) = (name.into(), file.into(), progress.clone());
-        Ok(Self { name, file, range, archive, warning: None, progress })
+    fn from_plain(name: &str, file: File, progress: &Arc<Progress>) -> Result<Self, Cause> {
+        let (name, range, progress) = (name.into(), 0..file.metadata()?.len(), progress.clone());
+        let (files, (folder, archive, warning)) = (vec![(0, file.into())], Default::default());
+        Ok(Self { name, files, range, folder, archive, warning, progress })
+    }
+
+    /// Lets the bytes of `file` follow its own, and returns their offsets.
+    pub(crate) fn append(&mut self, file: File) -> io::Result<Range<u64>> {
+        let (start, length) = (self.size(), file.metadata()?.len());
+        self.files.push((self.range.end, file.into()));
+        self.range.end += length;
+        Ok(start..self.size())
+    }
+
+    /// When its file was created, and when it was last written.
+    pub(crate) fn lifetime(&self) -> Option<(SystemTime, SystemTime)> {
+        let metadata = self.files[0].1.metadata().ok()?;
+        metadata.created().ok().zip(metadata.modified().ok())
     }
 
     /// Ends the log at `offset`, and returns what follows.
@@ -172,12 +199,16 @@ impl LogFile {
     }
 
     pub(super) fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        let length = self.size().saturating_sub(offset).min(buffer.len() as u64) as usize;
-        let (buffer, offset) = (&mut buffer[..length], self.range.start + offset.min(self.size()));
+        let at = self.range.start + offset.min(self.size());
+        let next = self.files.partition_point(|(start, _)| *start <= at);
+        let end = self.files.get(next).map_or(self.range.end, |(start, _)| *start);
+        let length = (end - at).min(buffer.len() as u64) as usize;
+        let (start, file) = &self.files[next - 1];
+        let (buffer, offset) = (&mut buffer[..length], at - start);
         #[cfg(unix)]
-        return std::os::unix::fs::FileExt::read_at(&*self.file, buffer, offset);
+        return std::os::unix::fs::FileExt::read_at(&**file, buffer, offset);
         #[cfg(windows)]
-        return std::os::windows::fs::FileExt::seek_read(&*self.file, buffer, offset);
+        return std::os::windows::fs::FileExt::seek_read(&**file, buffer, offset);
     }
 }
 

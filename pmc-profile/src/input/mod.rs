@@ -1,17 +1,19 @@
-//! The formats that are read. Each gives an [`Outline`] and then [`RawSample`]s, or, if it has only
-//! sums of named stacks, a profile.
+//! The formats that are read. One with addresses gives an [`Outline`] and then [`RawSample`]s. One
+//! whose frames have names gives a profile.
 
+pub mod cores;
 mod decoder;
 mod file;
+pub mod import;
 mod outline;
+mod packing;
 pub mod perf;
 pub mod pmclog;
 mod sample;
-pub mod text;
 mod window;
 
-pub use decoder::{Decoder, is_known};
-pub use file::LogFile;
+pub use decoder::Decoder;
+pub use file::{LogFile, no_room};
 pub use outline::Outline;
 pub use sample::{RawSample, StackEnd};
 pub use window::Window;

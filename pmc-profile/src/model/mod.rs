@@ -2,6 +2,8 @@
 
 mod axis;
 mod code;
+mod contents;
+pub mod entries;
 mod labels;
 mod normalize;
 mod profile;
@@ -12,6 +14,7 @@ mod weight;
 
 pub use axis::Axis;
 pub use code::{Fit, Frame, Function, ImageUse, Location};
+pub use contents::Contents;
 pub use labels::Labels;
 pub use profile::Profile;
 pub use qualifier::Qualifier;

@@ -31,6 +31,11 @@ pub struct Task {
     pub id: i64,
 }
 
+impl Task {
+    /// The id of one of which only the name is known.
+    pub const NO_ID: i64 = -1;
+}
+
 /// What the samples of a [`Row`] share besides their stack. What was not asked for is `None`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Group {
@@ -75,14 +80,26 @@ impl Row {
         (self.stack, self.group, self.bucket, self.is_idle, self.cut)
     }
 
+    /// The row of one sample.
+    pub(crate) fn of(sample: &TimedSample) -> Self {
+        let TimedSample { stack, group, is_idle, weight, .. } = *sample;
+        let squares = u128::from(weight).pow(2);
+        Self { stack, group, is_idle, samples: 1, weight, squares, ..Self::default() }
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.samples += other.samples;
+        self.weight = self.weight.saturating_add(other.weight);
+        self.squares = self.squares.saturating_add(other.squares);
+    }
+
     /// Adds each row to the one before it, if they have one key.
     pub(crate) fn join_neighbours(rows: &mut Vec<Self>) {
         rows.dedup_by(|next, kept| {
             let is_same = next.key() == kept.key();
             if is_same {
-                kept.samples += next.samples;
-                kept.weight = kept.weight.saturating_add(next.weight);
-                kept.squares = kept.squares.saturating_add(next.squares);
+                kept.add(next);
             }
             is_same
         });

@@ -13,6 +13,17 @@ pub enum Unit {
     Samples,
     Nanoseconds,
     Events,
+    Bytes,
+    /// Of the counts of folded stacks, which may have fractions.
+    Millionths,
+}
+
+impl Unit {
+    /// That of the periods of an event with this name.
+    pub(crate) fn of_event(name: &str) -> Self {
+        let is_timer = ["cpu-clock", "task-clock"].iter().any(|timer| name.starts_with(timer));
+        if is_timer { Self::Nanoseconds } else { Self::Events }
+    }
 }
 
 /// How to choose the unit of each event.

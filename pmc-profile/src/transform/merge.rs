@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::model::{Function, Location, Profile, Row, StackId, TimedSample, Unit};
+use crate::model::{Function, Location, Profile, Row, StackId, TimedSample, Unit, Weighting};
 
 /// The sum of some profiles, in which equal functions, stacks and groups are one.
 #[derive(Debug, Default)]
@@ -92,6 +92,10 @@ impl Profile {
             group: groups[sample.group],
             ..sample
         }));
+        // An import may have no numbers of samples to show.
+        if other.weighting == Weighting::Period {
+            self.weighting = other.weighting;
+        }
         for (&depth, samples) in &other.depths {
             *self.depths.entry(depth).or_default() += samples;
         }

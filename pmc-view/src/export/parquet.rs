@@ -15,7 +15,7 @@ use parquet::schema::types::Type;
 use pmc_profile::{FunctionId, Labels, Profile, Table, Task, TimedSample};
 
 use crate::error::Error;
-use crate::inputs::Inputs;
+use crate::inputs::{Inputs, Need};
 use crate::options::By;
 
 const ROWS_PER_GROUP: usize = 1 << 17;
@@ -46,7 +46,7 @@ pub fn write(profile: &Profile, inputs: &Inputs<'_>, out: &mut dyn Write) -> Res
         return Err(Error::TooManyLabelKeys { most: MAX_LABEL_COLUMNS });
     }
     let names = profile.functions().map(|function| (&*function.name).into());
-    let has_times = inputs.require_times().is_ok();
+    let has_times = inputs.have(Need::Times);
     let started = inputs.started().filter(|_| has_times);
     let columns = Columns { profile, names, keys, has_times, started };
     // The writer needs a sink that it may send to another thread.

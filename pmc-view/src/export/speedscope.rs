@@ -46,7 +46,11 @@ pub fn write(profile: &Profile, caption: &Caption, out: &mut dyn Write) -> io::R
         };
         let part = json!({
             "type": "sampled", "name": name,
-            "unit": if caption.unit == Unit::Nanoseconds { "nanoseconds" } else { "none" },
+            "unit": match caption.unit {
+                Unit::Nanoseconds => "nanoseconds",
+                Unit::Bytes => "bytes",
+                _ => "none",
+            },
             "startValue": 0, "endValue": sum(rows),
             "samples": Value::from_iter(stacks.clone().map(functions)),
             "weights": Value::from_iter(stacks.map(sum)),

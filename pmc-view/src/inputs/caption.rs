@@ -36,6 +36,7 @@ impl Caption {
         let samples = counted(self.samples, "sample");
         match self.unit {
             Unit::Samples => samples,
+            Unit::Millionths => format!("{} in all", amount(self.total, self.unit)),
             unit => format!("{} in {samples}", amount(self.total, unit)),
         }
     }

@@ -3,7 +3,6 @@
 use pmc_profile::{MappedCode, Recording};
 use pmclog_format::KERNEL_PID;
 
-use super::open::require_times;
 use crate::error::Error;
 use crate::options::Process;
 
@@ -14,7 +13,9 @@ pub fn mappings(log: &Recording, process: &Process) -> Result<Vec<MappedCode>, E
     let facts = log.facts();
     let mut stamp = u64::MAX;
     if let Some(seconds) = process.time {
-        require_times(log.log().name(), facts)?;
+        if !facts.contents().times {
+            return Err(Error::NoTimeScale { input: log.log().name().into() });
+        }
         stamp = facts.first_stamp.saturating_add((seconds * facts.stamps_per_second as f64) as u64);
     }
     let pid = choose_process(log, process.pid)?;

@@ -1,9 +1,11 @@
 //! Opens one input, and refuses it for views that need more than it has.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 
-use pmc_profile::{Detail, Event, Facts, Options, Query, Recording, Source, Weighting};
+use pmc_profile::{Contents, Event, Facts, ImportKind, Options, Recording, Source};
 
+use super::needs::Need;
 use crate::error::Error;
 use crate::output::Messages;
 
@@ -11,51 +13,32 @@ use crate::output::Messages;
 pub struct Summary {
     pub name: String,
     pub events: Vec<Event>,
-    /// `None` for a text.
+    pub contents: Contents,
+    /// `None` for an import.
     pub facts: Option<Facts>,
+    /// `None` for a log.
+    pub kind: Option<ImportKind>,
+    /// On its own clock.
+    span: Option<RangeInclusive<f64>>,
 }
 
 impl Summary {
     pub fn of(source: &Source) -> Self {
-        let facts = source.recording().map(|log| log.facts().clone());
-        Self { name: source.name().into(), events: source.events().to_vec(), facts }
+        Self {
+            name: source.name().into(),
+            events: source.events().to_vec(),
+            contents: source.contents(),
+            facts: source.recording().map(|log| log.facts().clone()),
+            kind: if let Source::Import(import) = source { Some(import.kind) } else { None },
+            span: source.span(),
+        }
     }
 
-    /// Fails unless it has what `query` asks for.
-    pub fn check(&self, query: &Query) -> Result<(), Error> {
-        let Query { selection, split, .. } = query;
-        let input = || self.name.clone();
-        let Some(facts) = &self.facts else {
-            let wanted = if query.keeps_samples || split.time.is_some() {
-                RECORDS
-            } else if selection.needs_records() || split.process || split.cpu {
-                "processes, threads, CPUs or times"
-            } else if query.weighting == Weighting::Period {
-                "periods"
-            } else if query.detail == Detail::Line {
-                "source lines"
-            } else {
-                return Ok(());
-            };
-            return Err(Error::OnlySums { input: input(), wanted });
-        };
-        if facts.lacks_cpus && (split.cpu || !selection.cpus.is_empty()) {
-            return Err(Error::NoCpus { input: input() });
-        }
-        if facts.stamps_per_second == 0 && !selection.seconds.is_empty() {
-            return Err(Error::NoTimeScale { input: input() });
-        }
-        Ok(())
-    }
-
-    pub fn require_log(&self) -> Result<&Facts, Error> {
-        self.facts
-            .as_ref()
-            .ok_or_else(|| Error::OnlySums { input: self.name.clone(), wanted: RECORDS })
+    /// The seconds from its first sample to its last, on the inputs' clock.
+    pub fn span(&self) -> Option<RangeInclusive<f64>> {
+        self.facts.as_ref().map_or(self.span.clone(), Facts::span)
     }
 }
-
-const RECORDS: &str = "records, times or addresses";
 
 /// Warns of what is wrong with the input.
 pub fn open(path: &Path, options: &Options, messages: &Messages<'_>) -> Result<Vec<Source>, Error> {
@@ -85,14 +68,5 @@ pub fn open_one_log(
 }
 
 pub fn require_log(source: &Source) -> Result<&Recording, Error> {
-    source
-        .recording()
-        .ok_or_else(|| Error::OnlySums { input: source.name().into(), wanted: RECORDS })
-}
-
-pub fn require_times(name: &str, facts: &Facts) -> Result<(), Error> {
-    match facts.stamps_per_second {
-        0 => Err(Error::NoTimeScale { input: name.into() }),
-        _ => Ok(()),
-    }
+    source.recording().ok_or_else(|| Summary::of(source).lack(Need::Records))
 }

@@ -7,14 +7,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pmc_output::advice;
+use pmc_output::text::unit_name;
 use pmc_profile::{
-    Event, Facts, FunctionId, Marker, Merger, Options, Profile, Query, Source, Table, Unit,
-    Weighting,
+    Event, Facts, FunctionId, ImportKind, Marker, Merger, Options, Profile, Query, Source, Table,
+    Unit, Weighting, names_a_core,
 };
 use regex::Regex;
 
 use super::caption::{self, Caption};
-use super::open::{Summary, open, require_times};
+use super::needs::Need;
+use super::open::{Summary, open};
 use super::{clock, unmatched};
 use crate::IndexSet;
 use crate::error::Error;
@@ -62,11 +64,22 @@ impl<'a> Inputs<'a> {
         Self::open(&common.logs, &common.choice, common.files.options(messages), messages)
     }
 
-    /// The same, for a view that reads the inputs' records.
+    /// For a view of two events, which [`Self::take_ratio`] then finds in `ratio`.
+    pub fn of_ratio(
+        common: &'a Common,
+        ratio: &str,
+        messages: &'a Messages<'a>,
+    ) -> Result<Self, Error> {
+        let keeps_cores_apart = names_a_core(ratio);
+        let options = Options { keeps_cores_apart, ..common.files.options(messages) };
+        Self::open(&common.logs, &common.choice, options, messages)
+    }
+
+    /// For a view that reads the inputs' records.
     pub fn with_records(common: &'a Common, messages: &'a Messages<'a>) -> Result<Self, Error> {
         let options = Options { with_records: true, ..common.files.options(messages) };
         let inputs = Self::open(&common.logs, &common.choice, options, messages)?;
-        inputs.require_logs()?;
+        inputs.require(Need::Records)?;
         Ok(inputs)
     }
 
@@ -78,6 +91,7 @@ impl<'a> Inputs<'a> {
     ) -> Result<Self, Error> {
         choice.check()?;
         options.cache = Some(Arc::default());
+        options.keeps_cores_apart |= choice.event.iter().any(|name| names_a_core(name));
         let (mut summaries, mut files) = (Vec::new(), Vec::new());
         for path in paths {
             let (sources, first) = (open(path, &options, messages)?, summaries.len());
@@ -178,17 +192,18 @@ impl<'a> Inputs<'a> {
         [first].into_iter().chain(profile.events()).collect()
     }
 
-    /// The facts of those that are no texts.
+    /// The facts of those that are no imports.
     pub fn logs(&self) -> impl Iterator<Item = &Facts> + Clone {
         self.summaries.iter().filter_map(|input| input.facts.as_ref())
     }
 
-    pub fn require_logs(&self) -> Result<(), Error> {
-        self.summaries.iter().try_for_each(|input| input.require_log().map(drop))
+    /// Whether every input has it.
+    pub fn have(&self, need: Need) -> bool {
+        self.summaries.iter().all(|input| input.has(need))
     }
 
-    pub fn require_times(&self) -> Result<(), Error> {
-        self.summaries.iter().try_for_each(|input| require_times(&input.name, input.require_log()?))
+    pub fn require(&self, need: Need) -> Result<(), Error> {
+        self.summaries.iter().try_for_each(|input| input.require(need))
     }
 
     /// The seconds from the first sample to the last, of the inputs that have the events.
@@ -198,7 +213,7 @@ impl<'a> Inputs<'a> {
                 && self.events.as_ref().is_none_or(|names| names.contains(&event.name))
         };
         let inputs = self.summaries.iter().filter(|input| input.events.iter().any(is_taken));
-        let spans = inputs.filter_map(|input| input.facts.as_ref()?.span());
+        let spans = inputs.filter_map(Summary::span);
         spans.reduce(|a, b| a.start().min(*b.start())..=a.end().max(*b.end()))
     }
 
@@ -241,14 +256,16 @@ impl<'a> Inputs<'a> {
         self.profile_with(query, query, |_, _| Ok(()))
     }
 
-    /// The same, with `of_logs` for the inputs that are no texts. `visit` sees each one's profile.
+    /// The same, with what `wanted` adds to `needed` where an input has it. `visit` sees each
+    /// one's profile.
     pub fn profile_with(
         &self,
-        query: &Query,
-        of_logs: &Query,
+        needed: &Query,
+        wanted: &Query,
         mut visit: impl FnMut(&Source, &Profile) -> Result<(), Error>,
     ) -> Result<Profile, Error> {
-        let profile = self.count(query, of_logs, |source, profile| {
+        self.check(needed)?;
+        let profile = self.count(wanted, |source, profile| {
             self.review(source, profile);
             visit(source, profile)
         })?;
@@ -256,18 +273,15 @@ impl<'a> Inputs<'a> {
         Ok(profile)
     }
 
-    /// The same without warnings, for counting again.
+    /// The same without checks and warnings, for counting again.
     pub fn count(
         &self,
         query: &Query,
-        of_logs: &Query,
         mut visit: impl FnMut(&Source, &Profile) -> Result<(), Error>,
     ) -> Result<Profile, Error> {
-        self.check(query)?;
         let mut merger = Merger::default();
         self.for_each(|source| {
-            let profile =
-                source.profile(if source.recording().is_some() { of_logs } else { query })?;
+            let profile = source.profile(query)?;
             visit(source, &profile)?;
             merger.add(profile);
             Ok(())
@@ -286,7 +300,7 @@ impl<'a> Inputs<'a> {
 
     /// Fails unless every input has what `query` asks for.
     pub fn check(&self, query: &Query) -> Result<(), Error> {
-        self.summaries.iter().try_for_each(|input| input.check(query))
+        Need::of(query).try_for_each(|need| self.require(need))
     }
 
     /// Warns of what one input's profile lacks.
@@ -323,8 +337,8 @@ impl<'a> Inputs<'a> {
     pub fn explain_if_empty(&self, is_empty: bool) -> Result<(), Error> {
         if is_empty && self.choice.filters() {
             let query = Query { events: self.events.clone(), ..unmatched::query(self.choice) };
-            let all = self.count(&query, &query, |_, _| Ok(()))?;
-            for line in unmatched::explain(self.choice, &all, self.logs()) {
+            let all = self.count(&query, |_, _| Ok(()))?;
+            for line in unmatched::explain(self.choice, &all, &self.summaries) {
                 self.messages.warn(&line);
             }
         }
@@ -377,14 +391,15 @@ impl<'a> Inputs<'a> {
     pub fn report_caption(&self, profile: &Profile) {
         self.report_gaps();
         let what = match profile.unit(self.event()) {
-            Unit::Samples => return,
+            Unit::Samples | Unit::Millionths => return,
             Unit::Nanoseconds => "nanoseconds",
-            Unit::Events => "events",
+            unit => unit_name(unit),
         };
+        let is_pprof = self.summaries.iter().any(|input| input.kind == Some(ImportKind::Pprof));
+        let cause = if is_pprof { "" } else { "the periods differ, so " };
         if self.choice.query().weighting == Weighting::Auto {
-            self.messages.note(&format!(
-                "the periods differ, so the counts are {what}; --weight samples counts samples"
-            ));
+            self.messages
+                .note(&format!("{cause}the counts are {what}; --weight samples counts samples"));
         }
     }
 }

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use pmc_profile::{Facts, Frame, Function, Profile, Query, Row, Split};
+use pmc_profile::{Frame, Function, Profile, Query, Row, Split};
 
+use super::open::Summary;
 use crate::options::{By, Choice};
 
 const MOST_LISTED: usize = 12;
@@ -22,11 +23,7 @@ pub fn query(choice: &Choice) -> Query {
     Query { split, no_inline, no_demangle, ..Query::default() }
 }
 
-pub fn explain<'a>(
-    choice: &Choice,
-    all: &Profile,
-    logs: impl Iterator<Item = &'a Facts>,
-) -> Vec<String> {
+pub fn explain(choice: &Choice, all: &Profile, inputs: &[Summary]) -> Vec<String> {
     let Query { selection, filter, .. } = choice.query();
     let titles = |by: By| listing(all, |row| [by.title(&all[row.group])]);
     let leaves = |text: fn(Frame<'_>) -> &str| {
@@ -48,7 +45,7 @@ pub fn explain<'a>(
         lines.push(format!("the labels are: {}", listing(all, pairs)));
     }
     if !selection.seconds.is_empty() {
-        let spans = logs.filter_map(Facts::span);
+        let spans = inputs.iter().filter_map(Summary::span);
         let spans: Vec<_> =
             spans.map(|span| format!("--time {:.3}..{:.3}", span.start(), span.end())).collect();
         lines.push(format!("the samples are in: {}", spans.join(", ")));

@@ -98,7 +98,8 @@ impl By {
 
     /// The process and thread ids that go with that value.
     pub fn ids(&self, group: &Group) -> [Option<i64>; 2] {
-        let id = |task: &Option<Task>| task.as_ref().map(|task| task.id);
+        let id =
+            |task: &Option<Task>| task.as_ref().map(|task| task.id).filter(|&id| id != Task::NO_ID);
         match self {
             Self::Process => [id(&group.process), None],
             Self::Thread => [id(&group.process), id(&group.thread)],

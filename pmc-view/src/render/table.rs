@@ -16,9 +16,10 @@ const LEAST_NAME_WIDTH: usize = 16;
 
 pub fn amount_heading(unit: Unit) -> &'static str {
     match unit {
-        Unit::Samples => "Samples",
+        Unit::Samples | Unit::Millionths => "Samples",
         Unit::Nanoseconds => "Time",
         Unit::Events => "Events",
+        Unit::Bytes => "Bytes",
     }
 }
 

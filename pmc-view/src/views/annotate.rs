@@ -9,7 +9,7 @@ use pmc_image::demangle;
 use pmc_profile::{Costs, Detail, Function, FunctionId, Profile, Qualifier, Query, Table};
 
 use crate::error::Error;
-use crate::inputs::Inputs;
+use crate::inputs::{Inputs, Need};
 use crate::options::{Common, Syntax};
 use crate::output::Output;
 use crate::render::labels;
@@ -49,7 +49,7 @@ impl View for Annotate {
         let options = self.common.files.options(out.messages);
         let inputs =
             Inputs::open(logs, &self.common.choice, options, out.messages)?.with_one_event()?;
-        inputs.require_logs()?;
+        inputs.require(Need::Records)?;
         let query = Query { detail: Detail::Address, ..inputs.query() };
         let mut sources = Sources::default();
         let profile = inputs.profile_with(&query, &query, |source, _| {

@@ -8,7 +8,7 @@ use pmc_profile::{Detail, Query, Weighting};
 
 use crate::error::{Error, refuse_if};
 use crate::export::{callgrind, firefox, pprof, speedscope};
-use crate::inputs::Inputs;
+use crate::inputs::{Inputs, Need};
 use crate::options::{By, Common};
 use crate::output::Output;
 use crate::view::{Product, Spec, View};
@@ -68,21 +68,21 @@ impl View for Export {
             _ => Inputs::of_all_events(&self.common, out.messages)?,
         };
         if self.to == Target::Firefox {
-            inputs.require_times()?;
+            inputs.require(Need::Times)?;
         }
         let mut query = Query { keeps_samples, ..inputs.query() };
         query.split.labels |= matches!(self.to, Target::Pprof | Target::Parquet);
-        let mut of_logs = query.clone();
+        let mut wanted = query.clone();
         match self.to {
-            Target::Pprof => of_logs.detail = Detail::Address,
-            Target::Callgrind => of_logs.detail = Detail::Line,
-            Target::Parquet => of_logs.split.cpu = inputs.logs().all(|facts| !facts.lacks_cpus),
+            Target::Pprof => wanted.detail = Detail::Address,
+            Target::Callgrind => wanted.detail = Detail::Line,
+            Target::Parquet => wanted.split.cpu = inputs.have(Need::Cpus),
             Target::Firefox | Target::Speedscope => {}
         }
         if self.to != Target::Callgrind {
-            By::Thread.split(&mut of_logs.split);
+            By::Thread.split(&mut wanted.split);
         }
-        let profile = inputs.profile_with(&query, &of_logs, |_, _| Ok(()))?;
+        let profile = inputs.profile_with(&query, &wanted, |_, _| Ok(()))?;
         inputs.report_gaps();
         out.is_private = privacy::has_kernel_addresses(&profile);
         match self.to {

@@ -49,8 +49,8 @@ impl View for Flamegraph {
 
     fn run(&self, out: &mut Output<'_>) -> Result<(), Error> {
         self.common.choice.require_one_event()?;
-        let mut inputs = match self.ratio {
-            Some(_) => Inputs::of_all_events(&self.common, out.messages)?,
+        let mut inputs = match &self.ratio {
+            Some(ratio) => Inputs::of_ratio(&self.common, ratio, out.messages)?,
             None => Inputs::of_one_event(&self.common, out.messages)?,
         };
         let ratio = self.ratio.as_ref().map(|text| inputs.take_ratio(text)).transpose()?;
@@ -141,6 +141,6 @@ fn size_in_words(size: u64, unit: Unit) -> String {
     match unit {
         Unit::Samples => format!("{} samples", with_commas(size)),
         Unit::Events => format!("{} events", with_commas(size)),
-        Unit::Nanoseconds => amount(size, unit),
+        _ => amount(size, unit),
     }
 }

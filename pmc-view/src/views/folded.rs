@@ -4,8 +4,9 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use clap::Args;
+use pmc_output::text::number;
 use pmc_output::{privacy, write_parts};
-use pmc_profile::{Detail, Profile, Query, Row, StackWalk};
+use pmc_profile::{Detail, Profile, Query, Row, StackWalk, Unit};
 
 use crate::error::Error;
 use crate::inputs::Inputs;
@@ -37,12 +38,13 @@ impl View for Folded {
         let profile = inputs.profile(&Query { detail: Detail::Name, ..inputs.query() })?;
         inputs.report_caption(&profile);
         out.is_private = privacy::has_kernel_addresses(&profile);
-        Ok(write(profile, out)?)
+        let has_fractions = profile.unit(inputs.event()) == Unit::Millionths;
+        Ok(write(profile, has_fractions, out)?)
     }
 }
 
 /// Writes each stack from its root on, joined by `;`, then a space and its amount.
-fn write(profile: Profile, out: &mut dyn Write) -> io::Result<()> {
+fn write(profile: Profile, has_fractions: bool, out: &mut dyn Write) -> io::Result<()> {
     let profile = profile.joined_by_text(folded_frame);
     let texts =
         profile.locations().map(|at| format!("{};", folded_frame(&profile[at.function].name)));
@@ -61,7 +63,9 @@ fn write(profile: Profile, out: &mut dyn Write) -> io::Result<()> {
             }
             let amount: u64 = rows.iter().map(|row| profile.amount(row)).sum();
             lines.extend_from_slice(&text[..text.len().saturating_sub(1)]);
-            for piece in [" ", itoa::Buffer::new().format(amount), "\n"] {
+            let (fraction, mut whole) =
+                (has_fractions.then(|| number(amount, Unit::Millionths)), itoa::Buffer::new());
+            for piece in [" ", fraction.as_deref().unwrap_or(whole.format(amount)), "\n"] {
                 lines.extend_from_slice(piece.as_bytes());
             }
         }

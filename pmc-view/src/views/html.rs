@@ -7,7 +7,7 @@ use pmc_output::privacy;
 use pmc_profile::{Axis, Event, Profile, Source};
 
 use crate::error::Error;
-use crate::inputs::Inputs;
+use crate::inputs::{Inputs, Need};
 use crate::options::{By, Common};
 use crate::output::Output;
 use crate::page::{self, Page};
@@ -50,16 +50,16 @@ impl View for Html {
         let samples: u64 =
             inputs.summaries.iter().flat_map(|own| &own.events).map(Event::samples).sum();
         let columns = if samples > LARGE { COLUMNS_OF_LARGE } else { COLUMNS };
-        let span = inputs.span().filter(|_| inputs.require_times().is_ok());
+        let span = inputs.span().filter(|_| inputs.have(Need::Times));
         let axis = span.map(|span| Axis::fitting(&span, columns));
         let mut query = inputs.query();
         query.split.labels = true;
-        let mut of_logs = query.clone();
-        By::Thread.split(&mut of_logs.split);
-        of_logs.split.time = axis;
+        let mut wanted = query.clone();
+        By::Thread.split(&mut wanted.split);
+        wanted.split.time = axis;
 
         let mut texts = Vec::new();
-        let profile = inputs.profile_with(&query, &of_logs, |source, profile| {
+        let profile = inputs.profile_with(&query, &wanted, |source, profile| {
             texts.push(self.describe(source, profile, &inputs)?);
             Ok(())
         })?;

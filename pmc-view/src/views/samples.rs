@@ -10,7 +10,7 @@ use rayon::slice::ParallelSliceMut;
 use serde_json::{Value, json};
 
 use crate::error::Error;
-use crate::inputs::Inputs;
+use crate::inputs::{Inputs, Need};
 use crate::options::{By, Common};
 use crate::output::{Format, Output};
 use crate::render::json;
@@ -42,13 +42,15 @@ impl View for Samples {
 
     fn run(&self, out: &mut Output<'_>) -> Result<(), Error> {
         let inputs = Inputs::of_all_events(&self.common, out.messages)?;
-        let cpu = inputs.logs().all(|facts| !facts.lacks_cpus);
+        let needed = Query { keeps_samples: true, ..inputs.query() };
+        let cpu = inputs.have(Need::Cpus);
         let split = Split { process: true, thread: true, cpu, labels: true, time: None };
-        let profile = inputs.profile(&Query { split, keeps_samples: true, ..inputs.query() })?;
+        let wanted = Query { split, ..needed.clone() };
+        let profile = inputs.profile_with(&needed, &wanted, |_, _| Ok(()))?;
         inputs.report_gaps();
         out.is_private = privacy::has_kernel_addresses(&profile);
 
-        let has_times = inputs.logs().all(|facts| facts.stamps_per_second > 0);
+        let has_times = inputs.have(Need::Times);
         let mut samples: Vec<_> = profile.timed_samples().iter().collect();
         if has_times {
             samples.par_sort_by_key(|sample| sample.nanoseconds);
@@ -81,7 +83,8 @@ impl<'a> Lines<'a> {
     fn text(profile: &'a Profile, has_times: bool, shows_host: bool) -> Self {
         let describe = |group: &Group| {
             let cpu = group.cpu.map_or(String::new(), |cpu| format!(" [{cpu:03}]"));
-            let [pid, tid] = By::Thread.ids(group).map(Option::unwrap_or_default);
+            let [pid, tid] =
+                By::Thread.ids(group).map(|id| id.map_or("-".into(), |id| id.to_string()));
             let labels = group.labels.iter().filter(|(key, _)| shows_host || *key != Labels::HOST);
             let labels: String = labels.map(|(key, value)| format!(" {key}={value}")).collect();
             let thread = By::Thread.value(group);

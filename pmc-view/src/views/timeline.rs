@@ -13,7 +13,7 @@ use pmc_profile::{Axis, Detail, Profile, Track};
 use serde_json::json;
 
 use crate::error::{Error, refuse_if};
-use crate::inputs::{Caption, Inputs};
+use crate::inputs::{Caption, Inputs, Need};
 use crate::options::{By, Common, Limit, values};
 use crate::output::Output;
 use crate::render::lines::Lines;
@@ -54,9 +54,11 @@ impl View for Timeline {
     fn run(&self, out: &mut Output<'_>) -> Result<(), Error> {
         refuse_if(self.step == Some(0.0), "--step must be more than 0")?;
         let inputs = Inputs::of_one_event(&self.common, out.messages)?;
-        inputs.require_times()?;
+        inputs.require(Need::Times)?;
+        let tracks_by =
+            [(Need::Cpus, By::Cpu), (Need::Threads, By::Thread), (Need::Processes, By::Comm)];
         let default =
-            if inputs.logs().any(|facts| facts.lacks_cpus) { By::Thread } else { By::Cpu };
+            tracks_by.into_iter().find(|own| inputs.have(own.0)).map_or(By::Function, |own| own.1);
         let by = self.by.as_ref().or(inputs.choice.group_by.first()).unwrap_or(&default);
         let span = self.span(&inputs);
         let name_width = if by.shows_frames() { FUNCTION_WIDTH } else { NAME_WIDTH };

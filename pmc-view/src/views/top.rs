@@ -75,7 +75,9 @@ impl View for Top {
         if self.by != By::Event {
             self.common.choice.require_one_event()?;
         }
-        let mut inputs = if self.ratio.is_some() || self.by == By::Event {
+        let mut inputs = if let Some(ratio) = &self.ratio {
+            Inputs::of_ratio(&self.common, ratio, out.messages)?
+        } else if self.by == By::Event {
             Inputs::of_all_events(&self.common, out.messages)?
         } else {
             Inputs::of_one_event(&self.common, out.messages)?

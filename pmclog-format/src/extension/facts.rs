@@ -59,6 +59,14 @@ facts! {
         is_unwound: bool,
         /// The bytes of each stack that were copied for that; 0 if unknown.
         stack_copy: u32,
+        /// Whether samples do not tell their CPU, as perf's mostly do not. All are then on CPU 0.
+        lacks_cpus: bool,
+        /// Whether they do not tell their time.
+        lacks_times: bool,
+        /// Whether they do not tell their process and thread.
+        lacks_tasks: bool,
+        /// Whether it is unknown if whole CPUs were sampled, whatever the counters' ids say.
+        lacks_scope: bool,
     }
 
     /// The CPU time of all that was sampled. It comes at the end, if an event left out the kernel.
@@ -85,6 +93,8 @@ facts! {
         period: u64,
         /// What took the samples, such as `DTrace`, if that is not the system's usual interface.
         sampler: String,
+        /// Whether its samples tell their periods, if `frequency` does not imply that.
+        has_periods: Option<bool>,
     }
 
     /// One build of a file, or other code that was mapped. It precedes what refers to it.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use kmod_shim::os;
-use kmod_shim::perf_event::{FileId, Mmap};
+use perf_format::{FileId, Mmap};
 use pmc_image::{ElfAddress, ElfFile, FileOffset, Role};
 use pmclog_format::extension::{ImageInfo, ImageKind};
 use pmclog_format::{Body, MapIn};
@@ -156,7 +156,10 @@ impl UserCode {
         let proof = match &mapping.file {
             _ if mapping.path.starts_with(b"[") => Proof::None,
             FileId::Build(id) => Proof::BuildId(id.clone()),
-            &FileId::Inode(device, inode) => Proof::Inode(device, inode),
+            &FileId::Inode { device: (major, minor), inode, .. } => {
+                Proof::Inode(libc::makedev(major, minor), inode)
+            }
+            FileId::Unknown => Proof::None,
         };
         let is_running = || procfs::has_memory(mapping.pid);
         let mapped = Some((procfs::wall_time(time), &is_running as _));
@@ -201,7 +204,7 @@ fn routes(roots: &Roots, mapping: &Mmap<'_>) -> Vec<PathBuf> {
     // Only a build id tells the file from another container's.
     let roots = match mapping.file {
         FileId::Build(_) => roots.possible_for(pid),
-        FileId::Inode(..) => vec![root_of(pid)],
+        _ => vec![root_of(pid)],
     };
     routes.extend(roots.iter().map(|root| root.join(relative)));
     routes.push(Path::new("/").join(relative));
@@ -211,8 +214,8 @@ fn routes(roots: &Roots, mapping: &Mmap<'_>) -> Vec<PathBuf> {
 /// A mapped file that need not be ELF.
 fn open_by_inode(roots: &Roots, mapping: &Mmap<'_>) -> Option<File> {
     let is_it = |inode| match mapping.file {
-        FileId::Inode(_, mapped) => mapped == inode,
-        FileId::Build(_) => true,
+        FileId::Inode { inode: mapped, .. } => mapped == inode,
+        _ => true,
     };
     let mut files = routes(roots, mapping).into_iter().filter_map(|route| open_regular(&route));
     files.find(|(_, metadata)| is_it(metadata.ino())).map(|(file, _)| file)

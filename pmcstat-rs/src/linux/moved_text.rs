@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
-use kmod_shim::perf_event::Mmap;
+use perf_format::Mmap;
 use pmc_image::{ElfAddress, FileOffset, PageSize};
 
 use super::code::Mapped;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, SystemTime};
 
-use kmod_shim::perf_event::{FileId, Mmap};
+use perf_format::{FileId, Mmap};
 
 use crate::backend::Process;
 use crate::cli::cpu_list;
@@ -173,8 +173,8 @@ pub fn mappings(pid: i32, maps: &[u8]) -> impl Iterator<Item = (Mmap<'_>, bool)>
         let mut next = || str::from_utf8(fields.next()?).ok();
         let ((start, end), is_executable) = (next()?.split_once('-')?, next()?.contains('x'));
         let (file_offset, (major, minor)) = (hex(next()?)?, next()?.split_once(':')?);
-        let device = libc::makedev(hex(major)? as u32, hex(minor)? as u32);
-        let file = FileId::Inode(device, next()?.parse().ok()?);
+        let device = (hex(major)? as u32, hex(minor)? as u32);
+        let file = FileId::Inode { device, inode: next()?.parse().ok()?, generation: 0 };
         let (start, path) = (hex(start)?, fields.next().unwrap_or_default().trim_ascii_start());
         let length = hex(end)?.checked_sub(start)?;
         Some((Mmap { pid, start, length, file_offset, file, path }, is_executable))

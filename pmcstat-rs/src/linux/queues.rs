@@ -6,7 +6,8 @@ use std::io;
 use std::time::Duration;
 
 use kmod_shim::os::page_size;
-use kmod_shim::perf_event::{self, Counter, Record, Ring};
+use kmod_shim::perf_event::{self, Counter, Ring};
+use perf_format::Raw;
 
 use super::budget;
 use crate::cli::Options;
@@ -113,7 +114,7 @@ impl Queues {
 
     /// Takes the records up to the time `until`, and visits them with their stamp and ring. Later
     /// ones stay, as an earlier one may still be on its way into another ring.
-    pub fn take(&mut self, until: u64, mut visit: impl FnMut(u64, u32, Lane, Record<'_>)) {
+    pub fn take(&mut self, until: u64, mut visit: impl FnMut(u64, u32, Lane, Raw<'_>)) {
         let mut heads = BinaryHeap::new();
         for (index, queue) in self.queues.iter_mut().enumerate() {
             let fill = queue.ring.refresh();

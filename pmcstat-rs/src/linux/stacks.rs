@@ -6,8 +6,10 @@ use std::os::unix::fs::FileExt;
 
 use foldhash::HashSet;
 use kmod_shim::os::page_size;
-use kmod_shim::perf_event::{Sample, Settings, UserState};
-use pmc_image::{Ending, Located, Machine, Step, Thread, unwind};
+use kmod_shim::perf_event::{FAMILY, Settings};
+use perf_format::{Registers, Sample, UserState};
+use pmc_image::{Ending, Located, Step, Thread, unwind};
+use pmc_profile::machine_of;
 use pmclog_format::extension::{GAP_ADDRESS, SampleWord};
 
 use super::procfs;
@@ -52,17 +54,18 @@ impl StackBuilder {
         spaces: &Spaces,
         period: u64,
     ) -> (&mut Vec<u64>, SampleWord) {
-        let [kernel, user] = sample.call_chain(settings);
+        let [kernel, user] = sample.call_chain();
         self.frames.clear();
         self.frames.extend(kernel);
         let mut ending = self.ending_by_depth();
-        if ending == Ending::Whole && (sample.is_user_mode || with_user_callers) {
-            // A frame-pointer chain ends with a return address of 0.
-            let user = user.take_while(|&address| address != 0);
-            if let Some(state) = sample.user_state(settings) {
+        if ending == Ending::Whole && (sample.is_user_mode() || with_user_callers) {
+            if let Some(state) = sample.user
+                && let Some(registers) = state.registers(FAMILY)
+            {
                 self.chain.clear();
                 self.chain.extend(user.skip(1));
-                ending = self.unwind(sample, &state, settings, spaces.of(sample.pid));
+                let space = spaces.of(sample.pid);
+                ending = self.unwind(sample, (&state, &registers), settings, space);
             } else {
                 self.frames.extend(user);
                 ending = self.ending_by_depth();
@@ -70,7 +73,7 @@ impl StackBuilder {
             }
         }
         if self.frames.is_empty() {
-            self.frames.push(sample.address);
+            self.frames.extend(sample.address);
         }
         let word = match ending {
             Ending::Whole => SampleWord::new(period, false),
@@ -87,33 +90,28 @@ impl StackBuilder {
     fn unwind(
         &mut self,
         sample: &Sample<'_>,
-        state: &UserState<'_>,
+        (state, registers): (&UserState<'_>, &Registers),
         settings: &Settings,
         space: Option<&Space>,
     ) -> Ending {
+        let Registers { pc, stack_pointer, .. } = *registers;
         let locate = |address| space.map_or(Located::Unmapped, |space| space.locate(address));
         // In an exec or an exit, the registers are those of a program that is gone. A process of
         // another namespace has the id 0, and its callers are truly missing.
-        if !sample.is_user_mode && sample.pid != 0 && matches!(locate(state.pc), Located::Unmapped)
-        {
+        if !sample.is_user_mode() && sample.pid != 0 && matches!(locate(pc), Located::Unmapped) {
             return Ending::Whole;
         }
         let missed = Cell::new(None);
         let memory = |address: u64| {
-            let offset = address.wrapping_sub(state.stack_pointer);
+            let offset = address.wrapping_sub(stack_pointer);
             let bytes = usize::try_from(offset).ok().and_then(|offset| state.stack.get(offset..));
             if bytes.is_none_or(<[u8]>::is_empty) && offset < settings.stack_copy.into() {
                 missed.set(Some(address));
             }
             bytes.unwrap_or_default()
         };
-        let machine = match (cfg!(target_arch = "aarch64"), state.is_narrow) {
-            (true, false) => Machine::ARM64,
-            (true, true) => Machine::ARM,
-            (false, false) => Machine::AMD64,
-            (false, true) => Machine::I386,
-        };
-        let (pc, registers, chain) = (state.pc, state.registers(), &self.chain[..]);
+        let machine = machine_of(FAMILY, state);
+        let (registers, chain) = (registers.by_dwarf_number(), &self.chain[..]);
         let has_whole_chain = self.frames.len() + 1 + chain.len() < self.max_depth;
         // The walk would wait for one line of memory after another. These reads overlap.
         let top = state.stack.iter().take(USUAL_STACK).step_by(CACHE_LINE);
@@ -126,20 +124,15 @@ impl StackBuilder {
         );
 
         // The sample's own address is the more precise.
-        self.frames.push(if sample.is_user_mode { sample.address } else { pc });
-        // A reader steps back from every caller's address, and on arm64 first clears its low bit.
-        let step_back = if cfg!(target_arch = "aarch64") { 2 } else { 1 };
-        self.frames.extend(self.steps[1..].iter().map(|step| match *step {
-            Step::Return(address) => address,
-            Step::At(address) => address.wrapping_add(step_back),
-            Step::Gap => GAP_ADDRESS,
-        }));
+        self.frames.push(sample.address.filter(|_| sample.is_user_mode()).unwrap_or(pc));
+        let callers = self.steps[1..].iter().map(|step| step.return_address(machine));
+        self.frames.extend(callers.map(|address| address.unwrap_or(GAP_ADDRESS)));
         if self.frames.len() > MAX_FRAMES {
             let middle = MAX_FRAMES - OUTER_FRAMES - 1..self.frames.len() - OUTER_FRAMES;
             self.frames.splice(middle, [GAP_ADDRESS]);
         }
         if let Some(wanted) = missed.get().filter(|_| ending == Ending::CopyEnded) {
-            self.fill_hole(sample.pid, state.stack_pointer + state.stack.len() as u64, wanted);
+            self.fill_hole(sample.pid, stack_pointer + state.stack.len() as u64, wanted);
         }
         ending
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-use kmod_shim::perf_event::{Mmap, Record};
+use perf_format::{Mmap, Record};
 use pmc_image::{FileOffset, PageSize, Role};
 use pmclog_format::{Body, Exec, ExecAddresses, Fork, PmcId, ProcessCreate, ThreadCreate};
 
@@ -112,7 +112,7 @@ impl Tasks {
                 }
                 self.name(time, pid, tid, name, journal);
             }
-            Record::Fork { pid: pid @ 1.., tid, parent_pid, parent_tid } => {
+            Record::Fork { pid: pid @ 1.., tid, parent_pid, parent_tid, .. } => {
                 let parent =
                     self.processes.get(&parent_pid).and_then(|p| p.threads.get(&parent_tid));
                 let name = parent.cloned().unwrap_or_default();

@@ -185,8 +185,9 @@ fn open(name: &str, input: File, search: &pmc_profile::Options) -> Result<Vec<Re
         Source::from_file(name, input, &search).map_err(|error| Status::Data.because(error))?;
     let log = |source| match source {
         Source::Log(log) => Ok(*log),
-        Source::Text(_) => Err(Status::Data
-            .because(format!("{name} is not a log but a text of stacks; pmc-view reads those"))),
+        Source::Import(_) => Err(Status::Data.because(format!(
+            "{name} is not a log but a profile of named stacks; pmc-view reads those"
+        ))),
     };
     sources.into_iter().map(log).collect()
 }

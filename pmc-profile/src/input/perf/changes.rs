@@ -1,325 +1,226 @@
-//! Says what a perf.data file's capture is, and how its processes change, in the records of a log.
+//! Says how the processes of a perf.data file change, in the records of a log.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
 
 use foldhash::{HashMap, HashSet};
-use pmc_image::{ElfAddress, FunctionTable, Generated, KernelSymbols, PageSize, Role, Search};
-use pmclog_format::extension::*;
+use perf_format::{Fields, Header, Raw, Record};
+use pmc_image::Search;
+use pmclog_format::extension::{Extension, Loss, LossCause};
 use pmclog_format::{
-    Allocate, Body, ByteOrder, CpuType, EventCode, Exec, ExecAddresses, Fork, Format, Initialize,
-    KERNEL_PID, MapOut, PmcFlags, PmcId, ProcessCreate, ThreadCreate, Width,
+    Body, ByteOrder, Exec, ExecAddresses, Fork, Format, KERNEL_PID, PmcId, Preamble, ProcessCreate,
+    Records, ThreadCreate, Version, Width,
 };
 
-use super::file::{Fields, Record, kind};
-use super::header::{Header, has};
-use super::samples::{VERSION, counter, is_address};
+use super::images::UserImages;
+use super::kernel::Kernel;
 use crate::error::Cause;
-use crate::input::sample::RawSample;
-use crate::lossy::text;
+use crate::input::outline::Outline;
+use crate::limits;
 
-const KERNEL: &[u8] = b"[kernel.kallsyms]";
-/// On COMM an exec, on FORK that perf made it up, on MMAP that it holds data.
-const FLAG_13: u16 = 1 << 13;
-const HAS_BUILD_ID: u16 = 1 << 14;
+/// The generation of pmclog in whose records all but the samples are expressed.
+pub const VERSION: Version = Version::MAJOR_10;
+const MAX_NAME: usize = 19;
+
+/// A record that has been set aside, until all are in time order.
+pub struct Change {
+    pub time: u64,
+    pub offset: u64,
+    pub kind: u32,
+    pub flags: u16,
+    /// Its part of the bytes of all.
+    pub body: Range<usize>,
+}
+
+/// Puts records into an outline, at the time and offset of the one that they stand for.
+pub struct Journal {
+    pub time: u64,
+    pub offset: u64,
+    outline: Outline,
+    format: Format,
+    preamble: Option<Preamble>,
+    image_count: u32,
+    bytes: Vec<u8>,
+}
+
+impl Journal {
+    pub fn new(outline: Outline, time: u64) -> Result<Self, Cause> {
+        let format = Format::new(VERSION, ByteOrder::Little, Width::Bits64);
+        let format = format.map_err(|error| error.kind)?;
+        let (preamble, bytes) = Default::default();
+        Ok(Self { time, offset: 0, outline, format, preamble, image_count: 0, bytes })
+    }
+
+    pub fn record(&mut self, body: Body<'_>) -> io::Result<()> {
+        pmclog_format::Record::new(self.time, body).encode(self.format, &mut self.bytes)?;
+        self.keep();
+        Ok(())
+    }
+
+    pub fn extension(&mut self, extension: Extension) -> io::Result<()> {
+        extension.encode(self.time, self.format, &mut self.bytes)?;
+        self.keep();
+        Ok(())
+    }
+
+    fn keep(&mut self) {
+        if self.preamble.is_none() {
+            self.preamble = Preamble::detect(&self.bytes).ok();
+        }
+        for raw in Records::new(self.format, &self.bytes, 0).flatten() {
+            self.outline.add_record(&raw, self.offset);
+        }
+        self.bytes.clear();
+    }
+
+    pub fn new_image_id(&mut self) -> u32 {
+        self.image_count += 1;
+        self.image_count
+    }
+
+    fn loss(&mut self, cause: LossCause, count: u64) -> io::Result<()> {
+        let mut loss = Loss::default();
+        (loss.cause, loss.count) = (cause, count);
+        if count == 0 { Ok(()) } else { self.extension(Extension::Loss(loss)) }
+    }
+
+    /// Also gives the start of the log.
+    pub fn finish(self) -> Result<(Outline, Preamble), Cause> {
+        Ok((self.outline, self.preamble.ok_or(perf_format::Error::Damaged)?))
+    }
+}
 
 pub struct Changes<'a> {
     header: &'a Header,
-    pub format: Format,
-    /// The records that have not been taken yet.
-    records: Vec<u8>,
-    time: u64,
-    /// By path, build id and, for anonymous memory, process.
-    images: HashMap<(Vec<u8>, Vec<u8>, i32), u32>,
-    /// By the address that their own count from: the id, and the module's name.
-    kernel_images: BTreeMap<u64, (u32, Vec<u8>)>,
-    origin_symbol: String,
-    kernel_build_id: Vec<u8>,
-    kernel_addresses: HashSet<u64>,
-    /// The path of each process's jitdump.
-    jitdumps: BTreeMap<i32, Vec<u8>>,
+    /// A stamp and its date.
+    start: Option<(u64, SystemTime)>,
+    images: UserImages<'a>,
+    kernel: Kernel<'a>,
+    thread_names: HashMap<u32, &'a [u8]>,
+    /// The losses that the kernel reported, and those that perf read from its counters at the end.
+    reported: u64,
+    read_at_end: u64,
 }
 
 impl<'a> Changes<'a> {
-    /// Starts with the records that describe the capture.
-    pub fn start(header: &'a Header) -> Result<Self, Cause> {
-        let format = Format::new(VERSION, ByteOrder::Little, Width::Bits64);
-        let mut changes = Self {
-            header,
-            format: format.map_err(|error| error.kind)?,
-            records: Vec::new(),
-            time: header.first_time,
-            images: HashMap::default(),
-            kernel_images: BTreeMap::new(),
-            origin_symbol: String::new(),
-            kernel_build_id: Vec::new(),
-            kernel_addresses: HashSet::default(),
-            jitdumps: BTreeMap::new(),
-        };
-        changes.describe_capture()?;
-        Ok(changes)
+    pub fn new(header: &'a Header, start: Option<(u64, SystemTime)>) -> Self {
+        let (images, kernel) = (UserImages::new(header), Kernel::new(header));
+        let thread_names = HashMap::default();
+        Self { header, start, images, kernel, thread_names, reported: 0, read_at_end: 0 }
     }
 
-    /// The records since the last call.
-    pub fn take(&mut self) -> Vec<u8> {
-        std::mem::take(&mut self.records)
-    }
-
-    pub fn image_count(&self) -> u64 {
-        self.images.len() as u64
-    }
-
-    /// Ends with the names of the kernel's sampled functions, and of generated code.
-    pub fn finish(&mut self, search: &Search) -> io::Result<()> {
-        self.name_kernel(search)?;
-        self.name_generated_code(search)?;
-        self.record(Body::CloseLog)
-    }
-
-    pub fn note_sample(&mut self, sample: &RawSample<'_>) {
-        self.time = sample.stamp;
-        let calls = sample.callers.iter().filter(|&entry| is_address(entry));
-        let addresses = sample.leaf.into_iter().chain(calls.map(|address| address - 1));
-        self.kernel_addresses.extend(addresses.filter(|address| address >> 63 != 0));
-    }
-
-    fn record(&mut self, body: Body<'_>) -> io::Result<()> {
-        pmclog_format::Record::new(self.time, body).encode(self.format, &mut self.records)
-    }
-
-    fn extension(&mut self, extension: Extension) -> io::Result<()> {
-        extension.encode(self.time, self.format, &mut self.records)
-    }
-
-    fn describe_capture(&mut self) -> io::Result<()> {
-        let start = Initialize::new(VERSION, CpuType::GENERIC, 1_000_000_000, 0, 0, b"");
-        self.record(Body::Initialize(start))?;
-        let mut capture = self.header.capture.clone();
-        capture.system = "Linux".into();
-        capture.sample_words = true;
-        capture.all_mappings = true;
-        // The kernel's default; the file does not say.
-        capture.max_depth = 127;
-        self.extension(Extension::Capture(capture))?;
-        for (index, event) in self.header.events.iter().enumerate() {
-            let has_chains = event.fields & has::CALLCHAIN != 0;
-            let flags = if has_chains {
-                PmcFlags::CALL_CHAIN | PmcFlags::USER_CALL_CHAIN
-            } else {
-                PmcFlags(0)
-            };
-            let (rate, frequency) =
-                if event.has_frequency { (0, event.rate) } else { (event.rate, 0) };
-            let (code, name) = (EventCode(0x2_0000 + index as u32), Some(event.name.as_bytes()));
-            // A rate with a high half would be read as the start of the name.
-            self.record(Body::Allocate(Allocate::new(
-                counter(index),
-                code,
-                flags,
-                rate.min(u32::MAX.into()),
-                name,
-            )))?;
-            let mut info = EventInfo::default();
-            (info.pmc, info.name) = (counter(index), event.name.clone());
-            (info.frequency, info.user_only) = (frequency, event.user_only);
-            self.extension(Extension::Event(info))?;
+    /// `changes` are in time order, and their bodies in `bytes`.
+    pub fn log(
+        &mut self,
+        changes: &[Change],
+        bytes: &'a [u8],
+        journal: &mut Journal,
+    ) -> Result<(), Cause> {
+        let order = self.header.order;
+        let records = changes.iter().filter_map(|change| {
+            let body = Fields { rest: &bytes[change.body.clone()], order };
+            Some((change, Raw { kind: change.kind, flags: change.flags, body }.decode()?))
+        });
+        for (_, record) in records.clone() {
+            if let Record::Mmap(mapping) = record {
+                self.images.foresee(&mapping);
+            }
+        }
+        for (change, record) in records {
+            (journal.time, journal.offset) = (change.time, change.offset);
+            self.add(record, journal)?;
+            limits::IMAGES.check(journal.image_count.into())?;
+            journal.outline.check_limits()?;
         }
         Ok(())
     }
 
-    /// Takes one of the kernel's records other than a sample.
-    pub fn add(&mut self, record: &Record<'_>, time: u64) -> io::Result<()> {
-        let (mut fields, is_flagged) = (record.fields, record.flags & FLAG_13 != 0);
-        self.time = time;
-        match record.kind {
-            kind::MMAP | kind::MMAP2 if !is_flagged => self.mapping(record),
-            kind::COMM => {
-                let (pid, tid, name) =
-                    (fields.pid(), fields.u32(), Fields(fields.bytes(16)).text());
-                if is_flagged {
+    fn add(&mut self, record: Record<'a>, journal: &mut Journal) -> io::Result<()> {
+        match record {
+            Record::Mmap(mapping) if mapping.pid == KERNEL_PID => {
+                self.kernel.map(&mapping, journal)
+            }
+            Record::Mmap(mapping) => self.images.map(&mapping, journal),
+            Record::Name { pid: pid @ 0.., tid, name, is_exec } => {
+                let name = &name[..name.len().min(MAX_NAME)];
+                if is_exec {
+                    self.images.begin(pid, self.date_of(journal.time));
                     let addresses = ExecAddresses::Bases { interpreter: 0, program: 0 };
-                    self.record(Body::Exec(Exec::new(pid, PmcId::NONE, addresses, name)))?;
+                    journal.record(Body::Exec(Exec::new(pid, PmcId::NONE, addresses, name)))?;
                 }
-                if tid == pid.cast_unsigned() {
-                    self.record(Body::ProcessCreate(ProcessCreate::new(pid, 0, name)))?;
-                }
-                self.record(Body::ThreadCreate(ThreadCreate::new(tid, pid, 0, name)))
+                self.name(pid, tid, name, journal)
             }
-            kind::FORK => match (fields.pid(), fields.pid()) {
-                (child, parent) if child != parent && !is_flagged => {
-                    self.record(Body::Fork(Fork::new(parent, child)))
+            Record::Fork { pid: pid @ 0.., tid, parent_pid, parent_tid, is_made_up: false } => {
+                if pid != parent_pid && parent_pid >= 0 {
+                    self.images.begin(pid, self.date_of(journal.time));
+                    journal.record(Body::Fork(Fork::new(parent_pid, pid)))?;
                 }
-                _ => Ok(()),
-            },
-            kind::KSYMBOL => self.kernel_code(fields),
-            kind::LOST | kind::THROTTLE => {
-                let mut loss = Loss::default();
-                (loss.cause, loss.count) = match (record.kind, fields.u64(), fields.u64()) {
-                    (kind::LOST, _, count) => (LossCause::BufferFull, count),
-                    _ => (LossCause::Throttled, 1),
-                };
-                self.extension(Extension::Loss(loss))
+                match self.thread_names.get(&parent_tid) {
+                    Some(name) => self.name(pid, tid, name, journal),
+                    None => Ok(()),
+                }
             }
+            Record::KernelCode { address, length, name, is_gone } => {
+                self.kernel.change_code((address, length, name), is_gone, journal)
+            }
+            Record::Lost(count) => {
+                self.reported = self.reported.saturating_add(count);
+                journal.loss(LossCause::BufferFull, count)
+            }
+            Record::LostSamples(count) if journal.time == 0 && self.counts_losses() => {
+                self.read_at_end = self.read_at_end.saturating_add(count);
+                Ok(())
+            }
+            Record::LostSamples(count) => journal.loss(LossCause::Discarded, count),
+            Record::Throttled => journal.loss(LossCause::Throttled, 1),
             _ => Ok(()),
         }
     }
 
-    fn mapping(&mut self, record: &Record<'_>) -> io::Result<()> {
-        let (mut fields, mut mapping, mut info) =
-            (record.fields, Mapping::default(), ImageInfo::default());
-        (mapping.pid, _) = (fields.pid(), fields.u32());
-        [mapping.start, mapping.length, mapping.file_offset] =
-            std::array::from_fn(|_| fields.u64());
-        if record.kind == kind::MMAP2 {
-            let (mut file, access) = (Fields(fields.bytes(24)), fields.u64());
-            if access & 4 == 0 && mapping.pid != KERNEL_PID {
-                return Ok(());
-            } else if record.flags & HAS_BUILD_ID != 0 {
-                let length = file.u32() & 0xff;
-                info.build_id = file.bytes(length.into()).into();
-            }
-        }
-        let path = fields.text();
-        if Role::is_jitdump_path(path) {
-            self.jitdumps.insert(mapping.pid, path.into());
-            return Ok(());
-        }
-        let listed =
-            self.header.build_ids.get(if path.starts_with(KERNEL) { KERNEL } else { path });
-        info.build_id.extend(listed.into_iter().flatten().take(if info.build_id.is_empty() {
-            20
-        } else {
-            0
-        }));
-
-        let (mut base, mut module) = (mapping.start, None);
-        info.path = path.into();
-        if let Some(symbol) = path.strip_prefix(KERNEL) {
-            (base, module, self.origin_symbol) =
-                (mapping.file_offset, Some(Vec::new()), text(symbol));
-            (info.path, info.origin_symbol) = (b"[kernel]".into(), text(symbol));
-            mapping.length = u64::MAX - mapping.start;
-            self.kernel_build_id.clone_from(&info.build_id);
-        } else if mapping.pid == KERNEL_PID {
-            // Linux lays a module out in its own way, so its file would give wrong names.
-            let file = text(path.rsplit(|&byte| byte == b'/').next().unwrap_or(path));
-            let name = file
-                .split(".ko")
-                .next()
-                .unwrap_or(&file)
-                .trim_matches(['[', ']'])
-                .replace('-', "_");
-            (info.path, info.build_id, module) =
-                (format!("[{name}]").into(), Vec::new(), Some(name.into()));
-        } else if Role::is_anonymous_path(path) {
-            (info.kind, info.path, info.pid) =
-                (ImageKind::Anonymous, Role::ANONYMOUS_PATH.into(), mapping.pid);
-            mapping.elf_address = Some(mapping.start);
-        }
-        let (next, key) =
-            (self.images.len() as u32 + 1, (info.path.clone(), info.build_id.clone(), info.pid));
-        info.id = *self.images.entry(key).or_insert(next);
-        mapping.image = info.id;
-        if let Some(module) = module {
-            (info.kind, mapping.file_offset) = (ImageKind::Kernel, 0);
-            mapping.elf_address = Some(mapping.start.wrapping_sub(base));
-            self.kernel_images.insert(base, (info.id, module));
-        }
-        if info.id == next {
-            self.extension(Extension::Image(info))?;
-        }
-        self.extension(Extension::Mapping(mapping))
+    fn counts_losses(&self) -> bool {
+        self.header.events.iter().any(|event| event.attributes.layout.counts_losses())
     }
 
-    /// A BPF program or a trampoline has come or gone.
-    fn kernel_code(&mut self, mut fields: Fields<'_>) -> io::Result<()> {
-        let (start, length, is_gone) =
-            (fields.u64(), fields.u32().into(), fields.u32() >> 16 & 1 != 0);
-        if is_gone {
-            return self.record(Body::MapOut(MapOut::new(
-                KERNEL_PID,
-                start,
-                start.saturating_add(length),
-            )));
-        }
-        let (name, next) = (fields.text(), self.images.len() as u32 + 1);
-        let id = *self
-            .images
-            .entry((name.into(), length.to_le_bytes().into(), KERNEL_PID))
-            .or_insert(next);
-        if id == next {
-            let mut info = ImageInfo::default();
-            (info.id, info.kind, info.path) =
-                (id, ImageKind::Kernel, KernelSymbols::BPF_PROGRAMS.into());
-            self.extension(Extension::Image(info))?;
-            self.symbol(id, (0, length, name), 0)?;
-        }
-        let mut mapping = Mapping::default();
-        (mapping.pid, mapping.image, mapping.elf_address) = (KERNEL_PID, id, Some(0));
-        (mapping.start, mapping.length) = (start, length);
-        self.extension(Extension::Mapping(mapping))
+    fn date_of(&self, stamp: u64) -> Option<SystemTime> {
+        let (first, started) = self.start?;
+        started.checked_add(Duration::from_nanos(stamp.checked_sub(first)?))
     }
 
-    fn symbol(
+    fn name(
         &mut self,
-        image: u32,
-        (address, size, name): (u64, u64, &[u8]),
-        since: u64,
+        pid: i32,
+        tid: u32,
+        name: &'a [u8],
+        journal: &mut Journal,
     ) -> io::Result<()> {
-        let (mut symbols, mut symbol) = (Symbols::default(), Symbol::default());
-        (symbol.address, symbol.size, symbol.name, symbol.since) =
-            (address, size, name.into(), since);
-        (symbols.image, symbols.symbols) = (image, vec![symbol]);
-        self.extension(Extension::Symbols(symbols))
+        self.thread_names.insert(tid, name);
+        if tid == pid.cast_unsigned() {
+            journal.record(Body::ProcessCreate(ProcessCreate::new(pid, 0, name)))?;
+        }
+        journal.record(Body::ThreadCreate(ThreadCreate::new(tid, pid, 0, name)))
     }
 
-    fn name_generated_code(&mut self, search: &Search) -> io::Result<()> {
-        for (pid, path) in std::mem::take(&mut self.jitdumps) {
-            let key = (Role::ANONYMOUS_PATH.into(), Vec::new(), pid);
-            let Some(&image) = self.images.get(&key) else { continue };
-            let mut functions = search.jitdump(&path);
-            if !self.header.is_monotonic {
-                functions = Generated::never_replaced(functions);
-            }
-            for Generated { start, size, name, since } in functions {
-                self.symbol(image, (start, size, &name), since)?;
-            }
-        }
-        Ok(())
+    /// Ends with the names of the kernel's sampled functions, and of generated code.
+    pub fn finish(
+        self,
+        search: &Search,
+        kernel_addresses: &HashSet<u64>,
+        journal: &mut Journal,
+    ) -> io::Result<()> {
+        journal.time = journal.time.max(journal.outline.stamps.map_or(0, |stamps| stamps.1));
+        // The two count the same records, but the kernel reports a loss only once there is room.
+        journal.loss(LossCause::BufferFull, self.read_at_end.saturating_sub(self.reported))?;
+        self.kernel.log_names(search, kernel_addresses, journal)?;
+        self.images.log_generated_names(search, journal)?;
+        if self.header.is_unfinished { Ok(()) } else { journal.record(Body::CloseLog) }
     }
+}
 
-    /// Adds the kernel's sampled functions, if a list of this kernel's symbols is at hand.
-    fn name_kernel(&mut self, search: &Search) -> io::Result<()> {
-        let kernel =
-            self.kernel_images.iter().find(|image| image.1.1.is_empty()).map(|image| *image.0);
-        let found = kernel.filter(|_| !self.kernel_addresses.is_empty()).and_then(|base| {
-            let list = search.kallsyms(&self.kernel_build_id)?;
-            let listed =
-                KernelSymbols::address_of(&list[..], &self.origin_symbol).filter(|&at| at != 0)?;
-            Some((KernelSymbols::parse(&list), listed.wrapping_sub(base)))
-        });
-        let Some((symbols, moved)) = found else { return Ok(()) };
-        let mut functions = BTreeSet::new();
-        for &address in &self.kernel_addresses {
-            let Some((&base, (image, module))) = self.kernel_images.range(..=address).next_back()
-            else {
-                continue;
-            };
-            // In another boot the kernel moves as a whole, but a module moves whenever it is loaded.
-            let is_there = |table: &&FunctionTable| {
-                let first = table.iter().next().map(|function| function.start.0.wrapping_sub(base));
-                moved == 0 && first.is_some_and(|offset| offset < PageSize::SMALLEST.bytes())
-            };
-            let table = symbols.of(module).filter(|table| module.is_empty() || is_there(table));
-            let function =
-                table.and_then(|table| table.find(ElfAddress(address.wrapping_add(moved))).0);
-            functions.extend(function.map(|f| {
-                (*image, f.start.0.wrapping_sub(moved).wrapping_sub(base), f.size, f.name)
-            }));
-        }
-        for (image, address, size, name) in functions {
-            self.symbol(image, (address, size, name), 0)?;
-        }
-        Ok(())
-    }
+/// Logs the idle task, which perf leaves out.
+pub fn log_idle_task(journal: &mut Journal) -> io::Result<()> {
+    let time = std::mem::take(&mut journal.time);
+    journal.record(Body::ProcessCreate(ProcessCreate::new(0, 0, b"swapper")))?;
+    journal.time = time;
+    Ok(())
 }

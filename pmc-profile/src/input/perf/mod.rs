@@ -1,15 +1,16 @@
 //! Linux's perf.data.
-//!
-//! The crates for this format assert on their input and drop hardware traces, so it is read here.
 
 mod changes;
-mod file;
-mod header;
-mod read;
+mod events;
+mod images;
+mod kernel;
+mod parts;
+mod records;
 mod samples;
+mod scan;
 mod trace;
 
-pub use header::{Header, is_perf_data};
-pub use read::{outline, to_pmclog};
-pub use samples::{for_each_sample, is_address};
+pub use perf_format::is_perf_data;
+pub use samples::{Decoded, Decoder, StackCopy, machine_of};
+pub use scan::{Scanned, scan};
 pub use trace::{HardwareTrace, Switch, TraceStream, read as read_trace};

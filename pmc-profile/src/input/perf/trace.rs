@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::file::{for_each_record, kind, read_range};
-use super::header::Header;
+use perf_format::{Header, Raw, Record, kind};
+
+use super::records::{for_each_record, read_range};
+use super::samples::Decoder;
 use crate::error::Cause;
 use crate::input::file::LogFile;
-
-const SWITCHES_OUT: u16 = 1 << 13;
 
 /// A processor's trace, as perf recorded it.
 #[derive(Clone, Debug, Default)]
@@ -45,41 +45,43 @@ pub struct Switch {
     pub tid: u32,
 }
 
-pub fn read(file: &LogFile, header: &Header) -> Result<Option<HardwareTrace>, Cause> {
+pub fn read(file: &LogFile, decoder: &Decoder) -> Result<Option<HardwareTrace>, Cause> {
     let (mut trace, mut streams) = (HardwareTrace::default(), BTreeMap::<u32, TraceStream>::new());
-    for_each_record(file, &header.data, |mut record| {
-        let mut fields = record.fields;
-        match record.kind {
-            kind::AUXTRACE_INFO => {
-                trace.kind = fields.u64() as u32;
-                trace.parameters = (0..fields.0.len() / 8).map(|_| fields.u64()).collect();
-            }
-            kind::AUXTRACE => {
-                fields.bytes(24);
-                let stream = streams.entry(fields.u32()).or_default();
-                [stream.tid, stream.cpu] =
-                    std::array::from_fn(|_| Some(fields.u32()).filter(|&id| id != u32::MAX));
-                let place = record.attached;
-                stream.bytes.extend(read_range(file, place.start, place.end - place.start)?);
-            }
-            kind::ITRACE_START | kind::SWITCH | kind::SWITCH_CPU_WIDE => {
-                let origin = header.origin(&mut record).unwrap_or_default();
-                // These name the thread that comes; the others are written by it.
-                let (pid, tid) = match (record.kind, record.flags & SWITCHES_OUT != 0) {
-                    (kind::ITRACE_START, _) | (kind::SWITCH_CPU_WIDE, true) => {
-                        (fields.pid(), fields.u32())
-                    }
-                    (_, false) => (origin.pid, origin.tid),
-                    (_, true) => return Ok(()),
-                };
-                trace.switches.push(Switch { stamp: origin.time, cpu: origin.cpu, pid, tid });
-            }
-            _ => {}
+    let header = &decoder.header;
+    for_each_record(file, (header.records.clone(), header.order), |offset, raw| {
+        let mut body = raw.body;
+        if raw.kind == kind::AUXTRACE_INFO {
+            trace.kind = body.part(8).and_then(|mut kind| kind.u32()).unwrap_or(0);
+            trace.parameters = body.into_words().iter().collect();
+        } else if raw.kind == kind::AUXTRACE && body.part(24).is_some() {
+            let [index, tid, cpu] =
+                std::array::from_fn(|_| body.u32().filter(|&id| id != u32::MAX));
+            let stream = streams.entry(index.unwrap_or(u32::MAX)).or_default();
+            (stream.tid, stream.cpu) = (tid, cpu);
+            let start = offset + raw.size() as u64;
+            stream
+                .bytes
+                .extend(read_range(file, start..start.saturating_add(raw.attached_size()))?);
+        } else {
+            trace.switches.extend(switch(header, &raw));
         }
         Ok(())
     })?;
     trace.switches.sort_by_key(|switch| switch.stamp);
     trace.streams = streams.into_values().collect();
-    trace.configs = header.events.iter().map(|event| event.source).collect();
+    trace.configs =
+        header.events.iter().map(|event| (event.attributes.pmu, event.attributes.config)).collect();
     Ok(Some(trace).filter(|trace| trace.kind != 0))
+}
+
+fn switch(header: &Header, raw: &Raw<'_>) -> Option<Switch> {
+    let origin = header.events[header.event_of(raw)?].attributes.layout.origin(raw)?;
+    // Some name the thread that comes; the others are written by it.
+    let (pid, tid) = match raw.decode()? {
+        Record::TraceStart { pid, tid } => (pid, tid),
+        Record::Switch { is_out: true, other, .. } => other?,
+        Record::Switch { .. } => origin.task?,
+        _ => return None,
+    };
+    Some(Switch { stamp: origin.time.unwrap_or(0), cpu: origin.cpu.unwrap_or(0), pid, tid })
 }

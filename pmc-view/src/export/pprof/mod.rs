@@ -1,12 +1,11 @@
 //! pprof's `profile.proto`, compressed with gzip.
 
-mod messages;
 mod tables;
 
 use std::io::{self, Write};
 use std::time::Duration;
 
-use messages::{ValueType, Whole, push_sample};
+use pmc_profile::pprof::{ValueType, Whole, push_sample};
 use pmc_profile::{GroupId, Profile, Row, StackId, Table, Unit};
 use prost::Message;
 use prost::encoding::encode_varint;
@@ -22,11 +21,18 @@ const ROWS_PER_PART: usize = 1 << 14;
 pub fn write(profile: &Profile, inputs: &Inputs<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (events, mut strings, mut whole) =
         (inputs.events_of(profile), Strings::new(), Whole::default());
+    let has_whole_counts = |event: &str| {
+        (profile.weight_unit(event), profile.unit(event)) == (Unit::Millionths, Unit::Samples)
+    };
     for (index, &event) in events.iter().enumerate() {
         let samples = if index == 0 { "samples".into() } else { format!("samples_{event}") };
         let weight = if event == "samples" { "events" } else { event };
-        let unit =
-            if profile.weight_unit(event) == Unit::Nanoseconds { "nanoseconds" } else { "count" };
+        let unit = match profile.weight_unit(event) {
+            Unit::Nanoseconds => "nanoseconds",
+            Unit::Bytes => "bytes",
+            Unit::Millionths if !has_whole_counts(event) => "millionths",
+            _ => "count",
+        };
         for (name, unit) in [(&*samples, "count"), (weight, unit)] {
             whole.sample_types.push(ValueType { name: strings.id(name), unit: strings.id(unit) });
         }
@@ -40,6 +46,7 @@ pub fn write(profile: &Profile, inputs: &Inputs<'_>, out: &mut dyn Write) -> io:
 
     let mut label_sets = IndexSet::default();
     let groups = profile.groups().map(|group| GroupCodes {
+        has_whole_counts: has_whole_counts(&group.event),
         column: events.get_index_of(&*group.event).unwrap_or(0),
         labels: label_sets.insert_full(strings.labels(group).encode_to_vec()).0,
     });
@@ -55,6 +62,8 @@ pub fn write(profile: &Profile, inputs: &Inputs<'_>, out: &mut dyn Write) -> io:
 }
 
 struct GroupCodes {
+    /// Whether it is of folded stacks without fractions, whose weights would only confuse.
+    has_whole_counts: bool,
     column: usize,
     /// A position in [`Samples::label_sets`].
     labels: usize,
@@ -94,7 +103,8 @@ impl Samples<'_> {
                 for (group, row) in same {
                     let [samples, weight] = &mut sums[group.column];
                     *samples += row.samples;
-                    *weight = weight.saturating_add(row.weight).min(i64::MAX as u64);
+                    let own = if group.has_whole_counts { row.samples } else { row.weight };
+                    *weight = weight.saturating_add(own).min(i64::MAX as u64);
                 }
                 values.clear();
                 for &sum in sums.as_flattened() {

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 
 use pmc_image::PageSize;
-use pmc_profile::{Group, Id, ImageId, ImageUse, LocationId, Profile, StackId, Table};
+use pmc_profile::{Group, Id, ImageId, ImageUse, LocationId, Profile, StackId, Table, Task};
 
-use super::messages::{Function, Label, Labels, Line, Location, Mapping, Whole};
 use crate::{IndexMap, IndexSet};
+use pmc_profile::pprof::{Function, Label, Labels, Line, Location, Mapping, Whole};
 
 pub struct Strings(IndexSet<String>);
 
@@ -25,13 +25,17 @@ impl Strings {
             [("process", "pid", &group.process), ("thread", "tid", &group.thread)]
         {
             if let Some(task) = task {
-                pairs.extend([(name, task.name.to_string()), (id, task.id.to_string())]);
+                pairs.push((name, task.name.to_string()));
+                pairs.extend((task.id != Task::NO_ID).then(|| (id, task.id.to_string())));
             }
         }
         pairs.extend(group.labels.iter().map(|(key, value)| (key, value.into())));
         pairs.retain(|(_, value)| !value.is_empty());
-        let label =
-            |(key, value): (&str, String)| Label { key: self.id(key), value: self.id(&value) };
+        let label = |(key, value): (&str, String)| Label {
+            key: self.id(key),
+            value: self.id(&value),
+            number: 0,
+        };
         Labels { labels: pairs.into_iter().map(label).collect() }
     }
 
@@ -116,16 +120,26 @@ impl Calls {
             whole.locations.push(location);
         }
         whole.mappings = mappings.into_values().collect();
+        let qualifiers = profile.qualifiers();
         for ((function, file), id) in functions.into_iter().zip(1..) {
+            let has_namesake = qualifiers[function].place.is_some();
             let function = &profile[function];
             whole.functions.push(Function {
                 id,
                 name: strings.id(&function.name),
+                symbol: if has_namesake { strings.id(&distinct_name(function)) } else { 0 },
                 file: file.map_or(0, |file| strings.id(&profile[file])),
                 start_line: function.declaration.as_ref().map_or(0, |declaration| declaration.line),
             });
         }
     }
+}
+
+/// pprof joins the functions that share a name. This lets our own reader tell them apart.
+fn distinct_name(function: &pmc_profile::Function) -> String {
+    let start = function.start.map_or(String::new(), |start| format!("{start:x}"));
+    let file = function.declaration.as_ref().map_or("", |declaration| &declaration.file);
+    format!("{}@@@{start} {file}", function.name)
 }
 
 /// Addresses are the files' own, so each mapping is as if its file had been loaded at 0.

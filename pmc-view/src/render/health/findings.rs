@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 
 use pmc_output::advice;
 use pmc_profile::{
-    Cut, Event, Facts, Function, ImageUse, PageSizeSource, Profile, Query, Row, Source, Text,
-    TextKind,
+    Cut, Event, Facts, Function, ImageUse, PageSizeSource, Profile, Query, Row, Source,
 };
 use pmclog_format::{Kind, Mode};
 
@@ -103,8 +102,4 @@ pub fn page_size_source(facts: &Facts) -> &'static str {
         PageSizeSource::Ambiguous => "ambiguous",
         PageSizeSource::Assumed => "assumed",
     }
-}
-
-pub fn kind_of(text: &Text) -> &'static str {
-    if text.kind == TextKind::CallGraph { "pmcstat -G" } else { "folded stacks" }
 }

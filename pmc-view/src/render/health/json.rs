@@ -2,7 +2,7 @@
 
 use pmc_image::{Attempt, Outcome};
 use pmc_output::advice::{self, Status};
-use pmc_profile::{Cut, Event, ImageUse, Recording, Source, Text};
+use pmc_profile::{Cut, Event, ImageUse, Import, Recording, Source};
 use pmclog_format::{ByteOrder, Mode};
 use serde_json::{Value, json};
 
@@ -13,18 +13,19 @@ impl Health<'_> {
     pub fn json(&self) -> Value {
         match self.source {
             Source::Log(log) => of_log(self, log),
-            Source::Text(text) => of_text(self, text),
+            Source::Import(import) => of_import(self, import),
         }
     }
 }
 
-fn of_text(health: &Health<'_>, text: &Text) -> Value {
-    let events =
-        text.events.iter().map(|event| json!({"name": event.name, "samples": event.samples()}));
+fn of_import(health: &Health<'_>, import: &Import) -> Value {
+    let event = |event: &Event| json!({"name": event.name, "samples": event.samples()});
+    let events = import.events.iter().map(event);
     json!({
-        "log": text.name,
-        "kind": findings::kind_of(text),
-        "samples": text.events.iter().map(Event::samples).sum::<u64>(),
+        "log": import.name,
+        "kind": import.kind.name(),
+        "samples": import.events.iter().map(Event::samples).sum::<u64>(),
+        "seconds": health.source.span().map(|span| *span.end()),
         "page_size": null,
         "lost": 0,
         "losses_recorded": false,
@@ -33,13 +34,14 @@ fn of_text(health: &Health<'_>, text: &Text) -> Value {
         "selected": health.selected.as_ref().map_or(health.samples, |selected| selected.samples),
         "idle": health.idle,
         "unnamed": health.unnamed,
-        "warnings": Value::from_iter(text.warnings.iter().map(ToString::to_string)),
+        "probably_cut": health.cuts.values().sum::<u64>(),
+        "warnings": Value::from_iter(import.warnings.iter().map(ToString::to_string)),
     })
 }
 
 fn of_log(health: &Health<'_>, log: &Recording) -> Value {
     let (facts, events) = (log.facts(), log.events());
-    let cpus = findings::cpus(events);
+    let cpus = findings::cpus(events.iter().filter(|_| !facts.lacks_cpus));
     let idle_cpus = cpus.iter().filter(|cpu| *cpu.1 == 0).map(|cpu| *cpu.0);
     let losses = facts.losses.iter().map(|(&cause, &count)| (advice::loss_key(cause), count));
     let mut records = serde_json::Map::new();
@@ -72,7 +74,7 @@ fn of_log(health: &Health<'_>, log: &Recording) -> Value {
         "losses_recorded": facts.capture.is_some(),
         "closed": facts.is_closed(),
         "warnings": Value::from_iter(facts.warnings.iter().map(ToString::to_string)),
-        "events": Value::from_iter(events.iter().map(event)),
+        "events": Value::from_iter(events.iter().map(|own| event(own, facts.lacks_cpus))),
         "event": health.event.map(|event| &event.name),
         "selected": health.selected.as_ref().map_or(health.samples, |selected| selected.samples),
         "idle": health.idle,
@@ -103,12 +105,13 @@ fn sampled_cpus(cpus: &std::collections::BTreeMap<u32, u64>) -> Value {
     cpus.iter().filter(|cpu| *cpu.1 > 0).map(|(cpu, &samples)| (cpu.to_string(), samples)).collect()
 }
 
-fn event(event: &Event) -> Value {
+fn event(event: &Event, lacks_cpus: bool) -> Value {
     json!({
         "name": event.name, "named": event.is_named, "requested": event.requested,
         "candidates": event.candidates, "sampler": event.sampler,
         "number": event.code.map(|code| code.0), "samples": event.samples(),
-        "cpus": sampled_cpus(&event.cpus), "rate": event.rate, "frequency": event.frequency,
+        "cpus": if lacks_cpus { json!({}) } else { sampled_cpus(&event.cpus) },
+        "rate": event.rate, "frequency": event.frequency,
         "system_wide": event.mode.map(Mode::is_system), "user_only": event.user_only,
     })
 }

@@ -6,7 +6,7 @@ use pmc_image::Outcome;
 use pmc_output::advice::{self, Status};
 use pmc_output::text::{counted, lossy, percent, printable};
 use pmc_profile::{
-    Event, Facts, GUESSED_LENGTH, ImageUse, PageSizeSource, Recording, Source, Text, Warning,
+    Event, Facts, GUESSED_LENGTH, ImageUse, Import, PageSizeSource, Recording, Source, Warning,
 };
 use pmclog_format::{ByteOrder, Mode, PmcFlags};
 
@@ -52,7 +52,7 @@ impl Health<'_> {
         let mut page = Page { text: String::new(), width: width.unwrap_or(80).clamp(40, 120) };
         match self.source {
             Source::Log(log) => of_log(&mut page, self, log, every_place),
-            Source::Text(text) => of_text(&mut page, self, text),
+            Source::Import(import) => of_import(&mut page, self, import),
         }
         page.text
     }
@@ -62,14 +62,26 @@ impl Health<'_> {
     }
 }
 
-fn of_text(page: &mut Page, health: &Health<'_>, text: &Text) {
-    let kind = findings::kind_of(text);
-    page.add("Text", &format!("{}: {kind}, which has no times, processes or addresses", text.name));
+fn of_import(page: &mut Page, health: &Health<'_>, import: &Import) {
+    page.add("Input", &format!("{}: {}", import.name, import.kind.name()));
+    let contents = health.source.contents();
+    let kinds = [
+        (contents.times, "times"),
+        (contents.processes, "processes"),
+        (contents.threads, "threads"),
+        (contents.cpus, "CPUs"),
+        (contents.periods, "periods"),
+        (contents.lines, "source lines"),
+        (false, "addresses"),
+    ];
+    let lacking: Vec<_> = kinds.into_iter().filter(|kind| !kind.0).map(|kind| kind.1).collect();
+    page.add("Lacks", &lacking.join(", "));
+    page.add_all("Time span", health.source.span().map(|span| format!("{:.3} s", span.end())));
     let event = |event: &Event| format!("{}: {}", event.name, counted(event.samples(), "sample"));
-    page.add_all("Events", text.events.iter().map(event));
+    page.add_all("Events", import.events.iter().map(event));
     selected_and_idle(page, health);
     page.add("Unnamed", &health.share(health.unnamed));
-    page.add_all("Warnings", text.warnings.iter().map(ToString::to_string));
+    page.add_all("Warnings", import.warnings.iter().map(ToString::to_string));
 }
 
 fn of_log(page: &mut Page, health: &Health<'_>, log: &Recording, every_place: bool) {
@@ -142,6 +154,9 @@ fn origin(page: &mut Page, recording: &Recording) {
                 "Time span",
                 &format!("{length:.digits$} s, from {first:.digits$} to {last:.digits$} s"),
             );
+        }
+        None if facts.capture.as_ref().is_some_and(|capture| capture.lacks_times) => {
+            page.add("Time span", "unknown: record with `perf record --timestamp`");
         }
         None if facts.sample_stamps.is_some() => {
             page.add("Time span", "unknown: the log has no time scale; give --tsc-freq HZ");

@@ -53,18 +53,16 @@ impl View for Browse {
             return Err(Error::NoTerminal);
         }
         let inputs = Inputs::of_all_events(&self.common, out.messages)?;
-        let (query, mut of_logs, mut sources) =
-            (inputs.query(), inputs.query(), Sources::default());
-        By::Thread.split(&mut of_logs.split);
-        let profile = inputs.profile_with(&query, &of_logs, |source, _| {
+        let (query, mut wanted, mut sources) = (inputs.query(), inputs.query(), Sources::default());
+        By::Thread.split(&mut wanted.split);
+        let profile = inputs.profile_with(&query, &wanted, |source, _| {
             sources.searches.extend(source.recording().map(|log| log.search().clone()));
             Ok(())
         })?;
         out.messages.console.hide_progress();
-        of_logs.detail = Detail::Address;
+        wanted.detail = Detail::Address;
         let is_intel = self.syntax.is_intel();
-        let mut annotator =
-            Annotator { inputs: &inputs, of_logs, profile: None, sources, is_intel };
+        let mut annotator = Annotator { inputs: &inputs, wanted, profile: None, sources, is_intel };
         let mut screen = Screen::new(Model::new(&profile, &inputs));
         let outcome = interact(&mut screen, &mut annotator);
         outcome.and(ratatui::try_restore()).map_err(Error::Terminal)
@@ -104,7 +102,7 @@ fn interact(screen: &mut Screen<'_>, annotator: &mut Annotator<'_>) -> io::Resul
 /// Counts again, by address, when code is first asked for.
 struct Annotator<'a> {
     inputs: &'a Inputs<'a>,
-    of_logs: Query,
+    wanted: Query,
     profile: Option<Profile>,
     sources: Sources,
     is_intel: bool,
@@ -114,11 +112,7 @@ impl Annotator<'_> {
     fn text(&mut self, model: &Model<'_>, function: FunctionId) -> Result<String, Error> {
         let profile = match &mut self.profile {
             Some(profile) => profile,
-            none => none.insert(self.inputs.count(
-                &self.inputs.query(),
-                &self.of_logs,
-                |_, _| Ok(()),
-            )?),
+            none => none.insert(self.inputs.count(&self.wanted, |_, _| Ok(()))?),
         };
         let profile = &*profile;
         let is_shown = profile.groups().map(|group| model.shows(group));

@@ -131,7 +131,7 @@ fn count(sides: [&Inputs<'_>; 2], by: &By, messages: &Messages<'_>) -> Result<[P
         must_count_again = true;
     }
     for side in (0..2).filter(|_| must_count_again) {
-        profiles[side] = sides[side].count(&queries[side], &queries[side], |_, _| Ok(()))?;
+        profiles[side] = sides[side].count(&queries[side], |_, _| Ok(()))?;
     }
     Ok(profiles)
 }

@@ -87,7 +87,7 @@ impl View for Trace {
             match open(&self.trace, &Options { with_trace: true, ..options }, messages) {
                 Ok(sources) => match &sources[0] {
                     Source::Log(log) => decode::write_perf(log, &space, self.process.pid, sink)?,
-                    Source::Text(_) => return Err(no_image()),
+                    Source::Import(_) => return Err(no_image()),
                 },
                 Err(Error::Input(error))
                     if matches!(error.cause, Cause::Log(ErrorKind::NotALog(_))) =>

@@ -107,7 +107,7 @@ impl Run {
         options.search.sysroots.push(self.scratch.path("empty"));
         match Source::open(&self.scratch.path("log"), &options).unwrap().remove(0) {
             Source::Log(recording) => *recording,
-            Source::Text(text) => panic!("{text:?}"),
+            Source::Import(import) => panic!("{import:?}"),
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::io;
 
-use kmod_shim::perf_event::{Counter, Follow, Rate, Sample, Settings, Source};
+use kmod_shim::perf_event::{Counter, Follow, Rate, Settings, Source};
+use perf_format::Raw;
 use pmclog_format::extension::{EventInfo, GUEST_ADDRESS, LossCause};
 use pmclog_format::{Attach, Body, CallChain, EventCode, Mode, PmcId, Record, Version};
 
@@ -239,10 +240,11 @@ impl Event {
         &mut self,
         time: u64,
         cpu: u32,
-        sample: &Sample<'_>,
+        raw: &Raw<'_>,
         tasks: &mut Tasks,
         journal: &mut Journal,
     ) {
+        let Some(sample) = &self.plan.settings.layout().sample(raw) else { return };
         let labels = tasks.labels.as_mut().map_or(Vec::new(), |labels| labels.take(cpu, sample));
         let (settings, pmc) = (&self.plan.settings, self.pmc(Some(cpu)));
         if !settings.features.follows_threads_alone
@@ -252,18 +254,19 @@ impl Event {
             return;
         }
         if self.request.mode == Mode::ProcessCounting {
-            let value = self.switches.since_last(sample.tid, cpu, sample.member_count());
+            let Some(member) = sample.counts.iter().nth(1) else { return };
+            let value = self.switches.since_last(sample.tid, cpu, member.value);
             let count = pmclog_format::Count::new(pmc, sample.pid, sample.tid, value);
             return journal.record(time, Body::ContextSwitch(count));
         }
-        let period = sample.period(settings).filter(|_| !settings.source.is_timer()).unwrap_or(0);
+        let period = sample.period.filter(|_| !settings.source.is_timer()).unwrap_or(0);
         let with_user_callers = self.request.toggles.user_call_chains;
         let (frames, word) =
             self.stacks.build(sample, settings, with_user_callers, &tasks.spaces, period);
         journal.note_sample(time, (sample.pid, sample.tid), period, labels);
-        let (is_user_mode, frames) = match sample.is_guest {
+        let (is_user_mode, frames) = match sample.mode == perf_format::Mode::Guest {
             true => (true, &[GUEST_ADDRESS][..]),
-            false => (sample.is_user_mode, &frames[..]),
+            false => (sample.is_user_mode(), &frames[..]),
         };
         let chain = CallChain::new(sample.pid, sample.tid, pmc, cpu as u16, is_user_mode, frames);
         let mut record = Record::new(time, Body::CallChain(chain));

@@ -16,7 +16,8 @@ use cpu_time::CpuTimer;
 use event::Event;
 use foldhash::HashMap;
 use kmod_shim::os::{Urgency, monotonic_nanoseconds, page_size};
-use kmod_shim::perf_event::{Counter, Features, Follow, Record, Settings, Source};
+use kmod_shim::perf_event::{COMMON_LAYOUT, Counter, Features, Follow, Settings, Source};
+use perf_format::{Raw, Record, kind};
 use pmclog_format::extension::{Capture, Extension, LossCause};
 use pmclog_format::{Body, CpuType, Format, Initialize, Version};
 
@@ -230,48 +231,65 @@ impl PerfCounters {
     }
 
     fn take_records(&mut self, until: u64, journal: &mut Journal) {
-        let Self { queues, events, event_of, tasks, kernel, lost, .. } = self;
-        queues.take(until, |time, cpu, lane, record| match record {
-            Record::Sample(sample) => {
-                if let Some(&event) = event_of.get(&sample.counter) {
-                    events[event].log_sample(time, cpu, &sample, tasks, journal);
-                } else if let Some(labels) = &mut tasks.labels {
-                    labels.note(time, cpu, &sample, journal);
+        let mut queues = std::mem::take(&mut self.queues);
+        queues.take(until, |time, cpu, lane, raw| match raw.kind {
+            kind::SAMPLE => self.take_sample(time, cpu, &raw, journal),
+            _ => self.take_other((time, cpu, lane), &raw, journal),
+        });
+        self.queues = queues;
+    }
+
+    fn event_of(&self, raw: &Raw<'_>) -> Option<usize> {
+        self.event_of.get(&COMMON_LAYOUT.id(raw)?).copied()
+    }
+
+    fn take_sample(&mut self, time: u64, cpu: u32, raw: &Raw<'_>, journal: &mut Journal) {
+        if let Some(event) = self.event_of(raw) {
+            self.events[event].log_sample(time, cpu, raw, &mut self.tasks, journal);
+        } else if let Some(labels) = &mut self.tasks.labels {
+            labels.note(time, cpu, raw, journal);
+        }
+    }
+
+    fn take_other(
+        &mut self,
+        (time, cpu, lane): (u64, u32, Lane),
+        raw: &Raw<'_>,
+        journal: &mut Journal,
+    ) {
+        match raw.decode().unwrap_or(Record::Other) {
+            Record::ExitCount { pid, value } => {
+                if let Some(event) = self.event_of(raw) {
+                    self.events[event].note_exit_count(pid, value);
                 }
-            }
-            Record::ExitCount { counter, pid, value } => {
-                event_of
-                    .get(&counter)
-                    .into_iter()
-                    .for_each(|&event| events[event].note_exit_count(pid, value));
             }
             Record::Lost(count) if lane == Lane::Tasks => {
-                lost[lane as usize] += count;
+                self.lost[lane as usize] += count;
                 journal.loss(time, LossCause::TaskRecords, count, Some(cpu));
             }
-            Record::Lost(mut count) => {
-                if let Some(labels) = &mut tasks.labels {
+            Record::Lost(mut count) | Record::LostSamples(mut count) => {
+                if let Some(labels) = &mut self.tasks.labels {
                     count = labels.note_loss(time, cpu, count, journal);
                 }
-                lost[lane as usize] += count;
+                self.lost[lane as usize] += count;
                 journal.loss(time, LossCause::BufferFull, count, Some(cpu));
             }
             Record::Throttled => journal.loss(time, LossCause::Throttled, 1, Some(cpu)),
             Record::KernelCode { address, length, name, is_gone } => {
-                let range = address..address.saturating_add(length);
-                kernel.iter().for_each(|kernel| {
-                    kernel.log_generated(time, range.clone(), name, is_gone, journal)
-                });
+                if let Some(kernel) = &self.kernel {
+                    let range = address..address.saturating_add(length);
+                    kernel.log_generated(time, range, name, is_gone, journal);
+                }
             }
             record => {
                 if let Record::Exit { tid, .. } = record {
-                    events.iter_mut().for_each(|event| event.forget_thread(tid));
+                    self.events.iter_mut().for_each(|event| event.forget_thread(tid));
                 }
-                if let Some(pid) = tasks.log(time, &record, journal) {
-                    events.iter_mut().for_each(|event| event.note_exit(pid, time));
+                if let Some(pid) = self.tasks.log(time, &record, journal) {
+                    self.events.iter_mut().for_each(|event| event.note_exit(pid, time));
                 }
             }
-        });
+        }
     }
 }
 

@@ -13,8 +13,9 @@ use std::os::unix::fs::MetadataExt;
 
 use foldhash::HashMap;
 use kmod_shim::bpf::{KernelTypes, Map, MapKind, Program};
-use kmod_shim::perf_event::{Counter, Rate, Sample, Settings, Source};
+use kmod_shim::perf_event::{COMMON_LAYOUT, Counter, Rate, Settings, Source};
 use pages::Pages;
+use perf_format::{Layout, Raw, Sample, has};
 use pmc_image::{CLibrary, ElfFile, Flavour, TlsAccess, TlsVariable};
 use pmclog_format::extension::LossCause;
 use program::{Maps, Recipe, TaskOffsets, step, way};
@@ -177,11 +178,13 @@ impl LabelReader {
         &mut self,
         time: u64,
         cpu: u32,
-        sample: &Sample<'_>,
+        raw: &Raw<'_>,
         journal: &mut Journal,
     ) -> Option<()> {
-        self.outputs.get(&cpu).filter(|output| output.id == sample.counter)?;
-        let (id, rest) = sample.output().split_first_chunk()?;
+        self.outputs.get(&cpu).filter(|output| Some(output.id) == COMMON_LAYOUT.id(raw))?;
+        let layout = Layout { fields: COMMON_LAYOUT.fields | has::RAW, ..COMMON_LAYOUT };
+        let sample = layout.sample(raw)?;
+        let (id, rest) = sample.output.split_first_chunk()?;
         let (length, data) = rest.split_first_chunk()?;
         let [id, length] = [*id, *length].map(u32::from_ne_bytes);
         let process = self.processes.get_mut(&sample.pid)?;

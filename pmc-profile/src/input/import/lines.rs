@@ -14,6 +14,17 @@ pub struct Line<'a> {
     pub has_ending: bool,
 }
 
+impl Line<'_> {
+    /// The columns of blanks at its start, of which an editor may have made tabs.
+    pub fn indent(&self) -> usize {
+        let blanks = self.text.chars().take_while(|c| c.is_whitespace());
+        blanks.fold(
+            0,
+            |column, c| if c == '\t' { (column + 1).next_multiple_of(8) } else { column + 1 },
+        )
+    }
+}
+
 pub fn for_each_line(
     source: impl Read,
     mut visit: impl FnMut(Line<'_>) -> Result<(), Cause>,

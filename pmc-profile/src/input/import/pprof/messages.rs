@@ -1,5 +1,7 @@
 //! The messages of `profile.proto`.
 
+#![allow(missing_docs, reason = "that file describes them")]
+
 use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 
@@ -9,6 +11,21 @@ macro_rules! messages {
         #[derive(Message)]
         pub struct $name { $(#[prost($($kind)*, tag = $tag)] pub $field: $type,)* }
     )*};
+}
+
+/// The numbers of the fields of [`Whole`].
+pub mod field {
+    pub const SAMPLE_TYPE: u32 = 1;
+    pub const SAMPLE: u32 = 2;
+    pub const MAPPING: u32 = 3;
+    pub const LOCATION: u32 = 4;
+    pub const FUNCTION: u32 = 5;
+    pub const STRING: u32 = 6;
+    pub const PERIOD_TYPE: u32 = 11;
+    pub const PERIOD: u32 = 12;
+    pub const COMMENT: u32 = 13;
+    pub const DEFAULT_TYPE: u32 = 14;
+    pub const LAST: u32 = 15;
 }
 
 messages! {
@@ -27,12 +44,18 @@ messages! {
         "1" name: u64 [uint64],
         "2" unit: u64 [uint64],
     }
+    Sample {
+        "1" locations: Vec<u64> [uint64, repeated],
+        "2" values: Vec<i64> [int64, repeated],
+        "3" labels: Vec<Label> [message, repeated],
+    }
     Labels {
         "3" labels: Vec<Label> [message, repeated],
     }
     Label {
         "1" key: u64 [uint64],
         "2" value: u64 [uint64],
+        "3" number: i64 [int64],
     }
     Mapping {
         "1" id: u64 [uint64],
@@ -59,6 +82,7 @@ messages! {
     Function {
         "1" id: u64 [uint64],
         "2" name: u64 [uint64],
+        "3" symbol: u64 [uint64],
         "4" file: u64 [uint64],
         "5" start_line: u64 [uint64],
     }

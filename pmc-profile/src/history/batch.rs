@@ -1,0 +1,102 @@
+//! The samples of one chunk of a perf.data file, whose stacks are pieced together or unwound here.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use pmc_image::{ElfAddress, Ending, Located, Role, Rules, Step, Thread, unwind};
+use pmclog_format::extension::GAP_ADDRESS;
+
+use super::context::Context;
+use super::moment::Moment;
+use super::space::Basis;
+use crate::input::perf::{Decoded, StackCopy};
+use crate::input::{RawSample, StackEnd};
+
+/// The most that fit in a record of a log.
+const MAX_FRAMES: usize = 8000;
+
+#[derive(Debug, Default)]
+pub struct Batch {
+    /// Each with its part of `frames`.
+    samples: Vec<(RawSample<'static>, Range<usize>)>,
+    frames: Vec<u64>,
+    steps: Vec<Step>,
+    /// By image. They last from one chunk to the next.
+    rules: Vec<OnceCell<Box<Rules>>>,
+}
+
+impl Batch {
+    pub fn clear(&mut self) {
+        self.samples.clear();
+        self.frames.clear();
+    }
+
+    pub fn add(&mut self, record: &Decoded<'_>, context: &Context) {
+        let Some(first) = record.samples.first() else { return };
+        let start = self.frames.len();
+        self.frames.extend_from_slice(record.frames);
+        let mut end = match &record.copy {
+            Some(copy) => self.unwind(first, copy, context),
+            None => record.end,
+        };
+        if self.frames.len() > start + MAX_FRAMES {
+            self.frames.truncate(start + MAX_FRAMES);
+            end = StackEnd::Cut;
+        }
+        let leaf = self.frames.get(start).copied();
+        let callers = self.frames.len().min(start + 1)..self.frames.len();
+        let with_stack = |&sample| (RawSample { leaf, end, ..sample }, callers.clone());
+        self.samples.extend(record.samples.iter().map(with_stack));
+    }
+
+    #[inline]
+    pub fn samples(&self) -> impl Iterator<Item = RawSample<'_>> {
+        let frames = &self.frames;
+        (self.samples.iter())
+            .map(|(sample, part)| RawSample { callers: frames[part.clone()].into(), ..*sample })
+    }
+
+    /// Adds the user's frames, from the mappings of the sample's own moment.
+    fn unwind(
+        &mut self,
+        sample: &RawSample<'_>,
+        copy: &StackCopy<'_>,
+        context: &Context,
+    ) -> StackEnd {
+        let moment = Moment::new(context.facts.format, sample.stamp, sample.offset);
+        let space = &context.history.state(sample.pid, moment).0.space;
+        self.rules.resize_with(context.images.list.len(), OnceCell::new);
+        let locate = |address| {
+            let Some(mapping) = space.find(address) else { return Located::Unmapped };
+            let image = &context.images[mapping.image].image;
+            let is_placed = mapping.basis == Basis::Elf && image.identity().role == Role::User;
+            image.file().filter(|_| is_placed).map_or(Located::Opaque, |file| {
+                let rules = self.rules[mapping.image.0 as usize].get_or_init(Box::default);
+                Located::InFile(file, rules, ElfAddress(address.wrapping_sub(mapping.bias)))
+            })
+        };
+        let (pc, top) = (copy.registers.pc, copy.registers.stack_pointer);
+        if !sample.is_user_mode {
+            // In an exec or an exit, the registers are those of a program that is gone.
+            if space.find(pc).is_none() {
+                return StackEnd::Unmarked;
+            }
+            self.frames.push(pc);
+        }
+        let memory = |address: u64| {
+            let offset = usize::try_from(address.wrapping_sub(top)).ok();
+            offset.and_then(|offset| copy.bytes.get(offset..)).unwrap_or_default()
+        };
+        let (machine, registers) = (copy.machine, copy.registers.by_dwarf_number());
+        let thread = Thread { machine, pc, registers, memory, chain: &[], has_whole_chain: false };
+        self.steps.clear();
+        let ending = unwind(&thread, locate, &mut self.steps);
+        let callers = self.steps[1..].iter().map(|step| step.return_address(machine));
+        self.frames.extend(callers.map(|address| address.unwrap_or(GAP_ADDRESS)));
+        match ending {
+            Ending::Whole => StackEnd::Unmarked,
+            Ending::CopyEnded => StackEnd::CopyEnded,
+            Ending::Lost => StackEnd::Cut,
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! What `perf script` prints: for each sample a heading, and then its frames, innermost first.
+
+mod fields;
+
+use std::sync::Arc;
+
+use fields::{Heading, PrintedFrame};
+use foldhash::HashMap;
+
+use super::builder::{Builder, NamedFrame};
+use super::lines::Line;
+use crate::error::Cause;
+use crate::input::cores::{self, CORE_LABEL};
+use crate::limits;
+use crate::model::{Group, GroupId, Task, TimedSample, Unit};
+
+/// Looks for headings with a time or an event, or for frames with an address.
+#[derive(Default)]
+pub struct Guess {
+    fitting: u64,
+    others: u64,
+}
+
+impl Guess {
+    pub fn add(&mut self, line: &Line<'_>) {
+        let is_frame =
+            line.indent() > 0 && fields::frame(line.text).is_some_and(|own| own.is_clear());
+        let is_heading = || Heading::parse(line.text).is_some_and(|own| own.is_clear());
+        if is_frame || is_heading() {
+            self.fitting += 1;
+        } else if !line.text.is_empty() && !line.text.starts_with('#') {
+            self.others += 1;
+        }
+    }
+
+    pub fn is_perf_script(&self) -> bool {
+        // `-F +srcline` gives each frame a second line.
+        self.fitting > 0 && 2 * self.fitting >= self.others
+    }
+}
+
+struct Pending {
+    group: GroupId,
+    weight: u64,
+    nanoseconds: u64,
+    line: u64,
+    /// The one in its heading, which stands for a stack if there is none.
+    own_frame: Option<(u64, NamedFrame)>,
+    frames: Vec<(u64, NamedFrame)>,
+    has_heading: bool,
+}
+
+#[derive(Default)]
+pub struct Parser {
+    keeps_cores_apart: bool,
+    sample: Option<Pending>,
+    follows_blank: bool,
+    lacks_times: bool,
+    /// The name of each process's main thread, or else of the first that was sampled.
+    names: HashMap<i64, Arc<str>>,
+}
+
+impl Parser {
+    pub fn new(keeps_cores_apart: bool) -> Self {
+        Self { keeps_cores_apart, ..Self::default() }
+    }
+
+    pub fn add(&mut self, line: &Line<'_>, to: &mut Builder) -> Result<(), Cause> {
+        let follows_blank = std::mem::replace(&mut self.follows_blank, line.text.is_empty());
+        let is_indented = line.indent() > 0;
+        if line.text.is_empty() || line.text.starts_with("# ") || line.text == "#" {
+            return Ok(());
+        }
+        // A thread may have a name such as `dd`, and a mail may have lost the frames' indentation.
+        let has_tab = line.text.starts_with('\t');
+        let heading = Heading::parse(line.text).filter(|_| !has_tab);
+        let has_own_frame = self.sample.as_ref().is_some_and(|own| own.own_frame.is_some());
+        let may_be_frame = has_tab
+            || heading.as_ref().is_none_or(|own| own.nanoseconds.is_none())
+                && !has_own_frame
+                && (is_indented || !follows_blank && self.sample.is_some());
+        if let Some(frame) = fields::frame(line.text).filter(|_| may_be_frame) {
+            if self.sample.as_ref().is_none_or(|own| !own.has_heading && follows_blank) {
+                self.begin(None, line.number, to)?;
+            }
+            return self.add_frame(&frame);
+        }
+        match heading {
+            Some(heading) if heading.rest.starts_with("PERF_RECORD_LOST") => to.skip(line.number),
+            Some(heading) if heading.rest.starts_with("PERF_RECORD_") => {}
+            Some(heading) => self.begin(Some(&heading), line.number, to)?,
+            None if is_indented && self.add_source(line.text.trim_start()).is_some() => {}
+            None => to.skip(line.number),
+        }
+        Ok(())
+    }
+
+    fn add_frame(&mut self, frame: &PrintedFrame<'_>) -> Result<(), Cause> {
+        let Some(sample) = &mut self.sample else { return Ok(()) };
+        sample.frames.push((frame.address, frame.named()));
+        limits::STACK_FRAMES.check(sample.frames.len() as u64)
+    }
+
+    /// Takes the line that `-F +srcline` adds to a frame.
+    fn add_source(&mut self, text: &str) -> Option<()> {
+        let sample = self.sample.as_mut()?;
+        let (_, frame) = sample.frames.last_mut().or(sample.own_frame.as_mut())?;
+        let place = text.strip_suffix(" (inlined)").inspect(|_| frame.is_inlined = true);
+        let place = place.unwrap_or(text);
+        // Without a line, perf prints the image and the address.
+        if !place.ends_with(']') {
+            let (file, line) = place.rsplit_once(':')?;
+            frame.source = Some((file.into(), line.parse().ok()?)).filter(|own| own.1 > 0);
+        }
+        Some(())
+    }
+
+    fn begin(
+        &mut self,
+        heading: Option<&Heading<'_>>,
+        line: u64,
+        to: &mut Builder,
+    ) -> Result<(), Cause> {
+        self.end_sample(to)?;
+        let (has_heading, absent) = (heading.is_some(), Heading::default());
+        let heading = heading.unwrap_or(&absent);
+        let printed = heading.event.unwrap_or("samples");
+        let (core, name) = cores::split(printed).filter(|_| !self.keeps_cores_apart).unzip();
+        let name = name.as_deref().unwrap_or(printed);
+        let unit = if heading.period.is_some() { Unit::of_event(name) } else { Unit::Samples };
+        to.contents.periods |= heading.period.is_some();
+        self.lacks_times |= heading.nanoseconds.is_none();
+
+        let task =
+            |id: Option<i64>| Task { name: heading.name.into(), id: id.unwrap_or(Task::NO_ID) };
+        let has_task = !heading.name.is_empty() || heading.tid.is_some();
+        if let Some(pid) = heading.pid.filter(|&pid| pid >= 0)
+            && (heading.tid == Some(pid) || !self.names.contains_key(&pid))
+        {
+            self.names.insert(pid, heading.name.into());
+        }
+        let group = Group {
+            event: to.event(name, unit, None)?,
+            process: has_task.then(|| task(heading.pid)),
+            thread: heading.tid.map(|tid| task(Some(tid))),
+            cpu: heading.cpu,
+            labels: to.labels(core.map(|core| (CORE_LABEL, core))),
+            is_lost: false,
+        };
+        self.sample = Some(Pending {
+            group: to.group(group),
+            weight: heading.period.unwrap_or(1),
+            nanoseconds: heading.nanoseconds.unwrap_or(0),
+            line,
+            own_frame: fields::last_frame(heading.rest).map(|own| (own.address, own.named())),
+            frames: Vec::new(),
+            has_heading,
+        });
+        Ok(())
+    }
+
+    fn end_sample(&mut self, to: &mut Builder) -> Result<(), Cause> {
+        let Some(Pending { group, weight, nanoseconds, line, own_frame, mut frames, .. }) =
+            self.sample.take()
+        else {
+            return Ok(());
+        };
+        frames.extend(own_frame.filter(|_| frames.is_empty()));
+        // An inlined frame is printed without its image, before the one that has its address too.
+        let mut outer: Option<(u64, NamedFrame)> = None;
+        let mut locations = Vec::with_capacity(frames.len());
+        for (address, mut frame) in frames.into_iter().rev() {
+            match outer.as_ref().filter(|outer| outer.0 == address) {
+                Some((_, outer)) if frame.is_inlined => {
+                    (frame.image, frame.is_kernel) = (outer.image.clone(), outer.is_kernel);
+                }
+                _ => frame.is_inlined = false,
+            }
+            locations.push(to.location(frame.clone()));
+            outer = Some((address, frame));
+        }
+        let stack = to.stack(locations)?;
+        let is_idle = to.profile[group].thread.as_ref().is_some_and(|thread| thread.id == 0);
+        to.add_sample(TimedSample { stack, group, is_idle, weight, nanoseconds, offset: line })
+    }
+
+    pub fn finish(mut self, to: &mut Builder) -> Result<(), Cause> {
+        self.end_sample(to)?;
+        to.contents.times = to.contents.samples && !self.lacks_times;
+        // Each sample has only its thread's name.
+        for Group { process, thread, .. } in to.profile.groups.values_mut() {
+            if let Some((process, thread)) = process.as_mut().zip(thread.as_ref())
+                && let Some(name) = self.names.get(&process.id).filter(|_| thread.id != process.id)
+            {
+                process.name = name.clone();
+            }
+        }
+        Ok(())
+    }
+}
