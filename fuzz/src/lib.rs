@@ -20,14 +20,17 @@ pub use views::VIEW_COUNT;
 
 pub type Target = fn(&[u8]);
 
-pub const TARGETS: [(&str, Target); 9] = [
+pub const TARGETS: [(&str, Target); 12] = [
     ("archive", archive),
     ("container", container),
+    ("dtrace", dtrace),
     ("elf", elf),
     ("extensions", extensions),
     ("listings", listings),
     ("log", log),
     ("perf_data", perf_data),
+    ("perf_script", perf_script),
+    ("pprof", pprof),
     ("text", text),
     ("trace", trace),
 ];
@@ -50,13 +53,30 @@ fn saved(name: &str, content: &[u8]) -> PathBuf {
 /// The files of the real logs, and nothing of this host's.
 fn search() -> Arc<Search> {
     let mut search = Search::default();
-    search.sysroots.push(testkit::in_repository("tests/logs/freebsd-12.1/sysroot"));
+    let roots = ["tests/logs/freebsd-12.1/sysroot", "tests/logs/perf/sysroot"];
+    search.sysroots.extend(roots.map(testkit::in_repository));
     search.into()
 }
 
 pub fn text(input: &[u8]) {
     let Some((&view, text)) = input.split_last() else { return };
     views::run(text, view, &search());
+}
+
+/// Its first lines make sure that the text is taken for this kind, as those below do.
+pub fn dtrace(input: &[u8]) {
+    text(&[b"              kernel`cpu_idle+0x1\n                1\n", input].concat());
+}
+
+pub fn perf_script(input: &[u8]) {
+    text(
+        &["sh 7 1.000001: cycles:\n\t 4011 main (/bin/sh)\n\n".repeat(4).as_bytes(), input]
+            .concat(),
+    );
+}
+
+pub fn pprof(input: &[u8]) {
+    text(&[&b"\x32\x00\x48\x01\x50\x01"[..], input].concat());
 }
 
 /// A tar file, or anything compressed.
@@ -75,6 +95,7 @@ pub fn archive(input: &[u8]) {
 }
 
 pub fn perf_data(input: &[u8]) {
-    let Some((&view, [b'P', b'E', b'R', b'F', ..])) = input.split_last() else { return };
-    views::run(&input[..input.len() - 1], view, &search());
+    if input.starts_with(b"PERF") || input.starts_with(b"2ELI") {
+        text(input);
+    }
 }

@@ -125,14 +125,38 @@ pub fn of(target: &str) -> Vec<Vec<u8>> {
             "1000 40 _ZN3net6Socket4sendEPKci\n0x1020 0x10 _RNvNtCs1234_7mycrate3net4send\n".into(),
         ],
         "log" => logs(),
-        "perf_data" => [None, Some(0)].map(|cpu| testkit::perf_data(7, MAPS, &[(cpu, &TRACE)])).into(),
+        "dtrace" => vec![
+            format!("  {:20}{:9}{:9}\n{3:14}zfs.ko`read+0x1\n\n{3:14}cat`0x2a\n{3:14}0x80\n{4:17}\n", "cat", 7, 8, "", 3).into(),
+            format!("CPU ID FUNCTION:NAME\n  1  7  :tick\n  sh{:40}\n{:9}\n  a`b\n  key  4\n", 2, 1).into(),
+        ],
+        "perf_data" => {
+            let traces = [None, Some(0)].map(|cpu| testkit::perf_data(7, MAPS, &[(cpu, &TRACE)]));
+            let names = ["big-endian", "compressed", "copies", "deferred", "group", "piped"];
+            names.map(|name| kept(&format!("perf/{name}.data"))).into_iter().chain(traces).collect()
+        }
+        "perf_script" => vec![
+            "a b 7/8 [001] 2.5: 300 cpu_atom/cycles/u:\n\t 11 f+0x5 (inlined)\n  a.c:3\n\t 11 [unknown] (/a)\n".into(),
+            "sh 0 sched:sched_switch: x=1 ffffffff81000010 idle ([kernel.kallsyms])\n\n\t 4011 main\n".into(),
+        ],
+        "pprof" => ["pmcstat-rs/freebsd-12.1.pmclog", "perf/group.data"].map(as_pprof).into(),
         "text" => vec![
             "@ cycles [10 samples]\n\n70.00%  [7]  _Z4hashv @ /bin/app\n 57.14%  [4]  parse\n  25.00%  [1]  main\n\n\
              30.00%  [3]  0x12f0 @ /boot/kernel/kernel\n"
                 .into(),
             "$ cat stacks\nmain;hash() 2\nmain;kernel+0x12f0;cpu_idle_[k] 3\nparse;[unknown];in_[i] 3\n".into(),
+            "main;a 1.5 3\nmain;b 2 0.25\n".into(),
             b"\xff\xfea\0;\0b\0 \x001\0\r\0\n\0".into(),
         ],
         _ => vec![TRACE.clone()],
     }
+}
+
+/// Uncompressed, so that a change reaches the parser.
+fn as_pprof(log: &str) -> Vec<u8> {
+    let path = testkit::in_repository(&format!("tests/logs/{log}"));
+    let arguments = vec!["export".into(), "--to=pprof".into(), path.into()];
+    let packed = crate::views::pmc_view(arguments, "text", None, &crate::search().sysroots[0]);
+    let mut bytes = Vec::new();
+    pmc_image::Compression::Gzip.reader(&packed[..]).read_to_end(&mut bytes).unwrap();
+    bytes
 }

@@ -49,6 +49,8 @@ pub struct UserState<'a> {
     pub is_narrow: bool,
     /// The top of its stack.
     pub stack: &'a [u8],
+    /// Whether that fills its room, so that a larger copy could have had more.
+    pub is_full: bool,
     mask: u64,
     values: Words<'a>,
 }
@@ -81,12 +83,13 @@ impl<'a> UserState<'a> {
             return Some(None);
         }
         let values = fields.optional(abi != 0, |fields| fields.words(mask.count_ones().into()))?;
-        let mut stack: &[u8] = &[];
+        let (mut stack, mut is_full) = (&[][..], false);
         if let Some(size @ 1..) = fields.optional(layout.has(has::STACK_USER), Fields::u64)? {
             let mut copy = fields.part(size)?;
             stack = copy.part(fields.u64()?)?.rest;
+            is_full = copy.rest.is_empty();
         }
-        Some(values.map(|values| Self { is_narrow: abi == ABI_32, stack, mask, values }))
+        Some(values.map(|values| Self { is_narrow: abi == ABI_32, stack, is_full, mask, values }))
     }
 
     fn register(&self, number: u32) -> Option<u64> {

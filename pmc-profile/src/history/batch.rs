@@ -95,8 +95,8 @@ impl Batch {
         self.frames.extend(callers.map(|address| address.unwrap_or(GAP_ADDRESS)));
         match ending {
             Ending::Whole => StackEnd::Unmarked,
-            Ending::CopyEnded => StackEnd::CopyEnded,
-            Ending::Lost => StackEnd::Cut,
+            Ending::CopyEnded if copy.is_full => StackEnd::CopyEnded,
+            _ => StackEnd::Cut,
         }
     }
 }

@@ -27,9 +27,9 @@ pub fn refuse_unknown(prefix: &[u8]) -> Result<(), Cause> {
 pub fn only_file_in_tar(mut file: &File) -> Result<Option<Range<u64>>, Cause> {
     file.rewind()?;
     let (size, mut files) = (file.metadata()?.len(), Vec::new());
-    for entry in tar::Archive::new(file).entries_with_seek()?.take(MAX_ENTRIES) {
-        // An archive's own reader says where it is damaged.
-        let Ok(entry) = entry else { break };
+    for (count, entry) in tar::Archive::new(file).entries_with_seek()?.enumerate() {
+        // The reader of archives says what is wrong with these.
+        let (Ok(entry), ..MAX_ENTRIES) = (entry, count) else { return Ok(None) };
         let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
         let (start, name) =
             (entry.raw_file_position(), path.rsplit('/').next().unwrap_or_default());

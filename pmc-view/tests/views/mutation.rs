@@ -102,7 +102,7 @@ fn an_archive() {
 #[test]
 fn text() {
     let scratch = scratch();
-    for text in [crate::imports::GRAPH, crate::imports::FOLDED] {
+    for text in [crate::stack_texts::GRAPH, crate::stack_texts::FOLDED] {
         scratch.write("text", text);
         survives(
             &scratch,

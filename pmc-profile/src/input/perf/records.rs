@@ -52,7 +52,10 @@ pub fn for_each_record(
                 return Ok(Some(Warning::CutShort(offset)));
             }
         }
-        if next == start {
+        // With `2>&1`, perf's last words follow what it wrote to a pipe.
+        if next == start && bytes.starts_with(b"[ perf record: ") {
+            break;
+        } else if next == start {
             let is_damaged = Raw::stated_size(bytes, order).is_some_and(|size| size < 8);
             return Ok(Some(match is_damaged {
                 true => Warning::Skipped(start..end),

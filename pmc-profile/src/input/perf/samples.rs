@@ -46,6 +46,8 @@ pub struct StackCopy<'a> {
     pub machine: Machine,
     pub registers: Registers,
     pub bytes: &'a [u8],
+    /// Whether a larger copy could have had more.
+    pub is_full: bool,
 }
 
 /// The instruction set of a sampled thread.
@@ -141,7 +143,12 @@ impl Decoder {
                 copy = self.family(layout.user_registers).and_then(|family| {
                     let (machine, registers) =
                         (machine_of(family, &state), state.registers(family)?);
-                    Some(StackCopy { machine, registers, bytes: state.stack })
+                    Some(StackCopy {
+                        machine,
+                        registers,
+                        bytes: state.stack,
+                        is_full: state.is_full,
+                    })
                 });
                 end = StackEnd::Cut;
             } else if layout.has_call_branches()

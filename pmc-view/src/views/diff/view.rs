@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use pmc_output::privacy;
 use pmc_output::text::{counted, number, printable, unit_name};
-use pmc_profile::{Cost, Costs, Node, Pair, Profile, Query, Unit, Weighting};
+use pmc_profile::{Cost, Costs, ImportKind, Node, Pair, Profile, Query, Unit, Weighting};
 use serde_json::json;
 
 use super::builds::inlined_on_one_side;
@@ -19,6 +19,8 @@ use crate::render::flame::{self, Paint, Picture};
 use crate::render::lines::{self, Key, Lines};
 use crate::render::table;
 use crate::view::{Product, Spec, TABLE_FORMATS, View};
+
+const TWO_INPUTS: &str = "diff takes two inputs: BEFORE and AFTER";
 
 /// What changed between two inputs, as a table or a flame graph
 #[derive(Debug, Args)]
@@ -80,22 +82,17 @@ impl View for Diff {
         self.common.choice.require_one_event()?;
         let has_stray_depth = !self.flamegraph && self.pruning.depth.is_some();
         refuse_if(has_stray_depth, "--depth is for the picture of --flamegraph")?;
-        refuse_if(self.common.logs.len() != 2, "diff takes two inputs: BEFORE and AFTER")?;
+        refuse_if(self.common.logs.len() > 2, TWO_INPUTS)?;
         let by = match &self.by {
             _ if self.flamegraph => &By::Function,
             By::Process => &By::Comm,
             by => by,
         };
         let messages = out.messages;
-        let before = self.open(0, messages)?.with_one_event()?;
-        let mut after = self.open(1, messages)?;
-        let same =
-            after.find_event(before.event()).ok().filter(|_| self.common.choice.event.is_empty());
-        after.take_only(same.unwrap_or_else(|| after.event().to_owned()));
-
+        let [before, after] = self.open_both(messages)?;
         let profiles = count([&before, &after], by, messages)?;
         out.is_private = by.shows_frames() && profiles.iter().any(privacy::has_kernel_addresses);
-        if before.event() != after.event() {
+        if before.event() != after.event() && self.common.logs.len() == 2 {
             let events = format!("{} and {}", before.event(), after.event());
             messages.warn(&format!("comparing different events: {events}"));
         }
@@ -137,6 +134,27 @@ fn count(sides: [&Inputs<'_>; 2], by: &By, messages: &Messages<'_>) -> Result<[P
 }
 
 impl Diff {
+    fn open_both<'a>(&'a self, messages: &'a Messages<'a>) -> Result<[Inputs<'a>; 2], Error> {
+        let mut before = self.open(0, messages)?;
+        if self.common.logs.len() == 1 {
+            let is_pair = before.summaries[0].kind == Some(ImportKind::FoldedPair);
+            refuse_if(!is_pair, TWO_INPUTS)?;
+            refuse_if(
+                !self.common.logs[0].is_file(),
+                "save folded stacks with two counts to a file first",
+            )?;
+            let mut after = self.open(0, messages)?;
+            before.take_only("before".into());
+            after.take_only("after".into());
+            return Ok([before, after]);
+        }
+        let (before, mut after) = (before.with_one_event()?, self.open(1, messages)?);
+        let same =
+            after.find_event(before.event()).ok().filter(|_| self.common.choice.event.is_empty());
+        after.take_only(same.unwrap_or_else(|| after.event().to_owned()));
+        Ok([before, after])
+    }
+
     fn open<'a>(&'a self, side: usize, messages: &'a Messages<'a>) -> Result<Inputs<'a>, Error> {
         let mut files = self.common.files.clone();
         let roots = [&self.before_sysroot, &self.after_sysroot][side];

@@ -107,7 +107,8 @@ impl<'a> Heading<'a> {
     /// Whether hardly any other text has such a line.
     pub fn is_clear(&self) -> bool {
         let has_task = self.tid.is_some() && !self.name.is_empty();
-        self.nanoseconds.is_some() && (has_task || self.event.is_some())
+        let has_frame = frame(self.rest).is_some_and(|own| own.is_clear());
+        self.nanoseconds.is_some() && (has_task || has_frame || self.event.is_some())
             || has_task && self.event.is_some() && self.period.is_some()
     }
 }

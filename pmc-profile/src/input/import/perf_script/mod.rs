@@ -23,8 +23,9 @@ pub struct Guess {
 
 impl Guess {
     pub fn add(&mut self, line: &Line<'_>) {
-        let is_frame =
-            line.indent() > 0 && fields::frame(line.text).is_some_and(|own| own.is_clear());
+        let frame =
+            fields::frame(line.text).filter(|_| line.indent() > 0 || line.text.ends_with(')'));
+        let is_frame = frame.is_some_and(|own| own.is_clear());
         let is_heading = || Heading::parse(line.text).is_some_and(|own| own.is_clear());
         if is_frame || is_heading() {
             self.fitting += 1;
