@@ -6,12 +6,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use pmc_image::Search;
-use pmc_profile::{Detail, Event, Options, Progress, Query, Recording, Source, Split};
+use pmc_profile::{Detail, Event, Options, Progress, Query, Recording, Role, Source, Split};
 use pmc_view::{Console, Error};
 use pmcstat_rs::layouts::{self, Analysis, Layout, Settings};
 
 /// Each is followed by the input. `NAME` stands for one of its functions.
-const VIEWS: [&str; 22] = [
+const VIEWS: [&str; 24] = [
     "folded --group-by label:tenant --hide NAME",
     "summary",
     "callgraph --weight period",
@@ -34,6 +34,8 @@ const VIEWS: [&str; 22] = [
     "filter --cpu 0",
     "maps --ptxed",
     "trace",
+    "waits --time 0.001..",
+    "timeline --event wall",
 ];
 /// Those, and then `annotate`, `archive`, pmcstat's reports and its `-T`.
 pub const VIEW_COUNT: u8 = VIEWS.len() as u8 + 4;
@@ -52,7 +54,8 @@ pub fn run(file: &[u8], choice: u8, search: &Search) {
     let (mut name, mut event) = (String::new(), String::new());
     for source in &sources {
         let profile = source.profile(&query).unwrap();
-        assert_eq!(profile.samples(), source.events().iter().map(Event::samples).sum::<u64>());
+        let events = source.events().iter().filter(|event| event.role != Role::Wall);
+        assert_eq!(profile.samples(), events.map(Event::samples).sum::<u64>());
         name = profile.functions().last().map_or(name, |function| function.name.to_string());
         event = profile.events().next().map_or(event, Into::into);
     }

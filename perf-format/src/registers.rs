@@ -1,7 +1,7 @@
 //! A thread's registers and stack in a sample.
 
 use crate::attributes::{Layout, has};
-use crate::fields::{Fields, Words};
+use crate::fields::{Fields, Order, Words};
 
 const ABI_32: u64 = 1;
 const ABI_64: u64 = 2;
@@ -67,6 +67,27 @@ pub struct Registers {
 }
 
 impl Registers {
+    /// Those in the kernel's own `pt_regs`, and whether they are a 32-bit program's.
+    pub fn saved(family: Family, words: &[u64]) -> Option<(Self, bool)> {
+        const X86_NARROW_CODE: u64 = 0x23;
+        // For each of perf's numbers, its position there.
+        let (order, is_narrow): (&[usize], _) = match family {
+            Family::X86 => (
+                &[10, 5, 11, 12, 13, 14, 4, 19, 16, 9, 8, 7, 6, 3, 2, 1, 0],
+                *words.get(17)? & 0xffff == X86_NARROW_CODE,
+            ),
+            Family::Arm64 => {
+                (&std::array::from_fn::<_, 33, _>(|at| at), *words.get(33)? & 0x10 != 0)
+            }
+        };
+        let bytes = order.iter().map(|&at| words.get(at).map(|word| word.to_ne_bytes()));
+        let bytes: Vec<_> = bytes.collect::<Option<_>>()?;
+        let values = Fields { rest: bytes.as_flattened(), order: Order::NATIVE }.into_words();
+        let state =
+            UserState { is_narrow, stack: &[], is_full: false, mask: family.mask(), values };
+        Some((state.registers(family)?, is_narrow))
+    }
+
     /// Those but the instruction pointer, in the order of their DWARF numbers.
     pub fn by_dwarf_number(&self) -> &[u64] {
         &self.values[..self.count]

@@ -30,14 +30,14 @@ mod progress;
 mod source;
 mod transform;
 
-pub use count::{Detail, LiveCounts, Query, Selection, Split};
+pub use count::{Detail, LiveCounts, Piece, Query, Selection, Split};
 pub use error::{Cause, Error, Warning};
 pub use graph::{
     Branch, CallTree, Column, Cost, Costs, Measure, Node, Pair, Pruning, StackWalk, Timeline, Track,
 };
 pub use history::{
     Address, Chunk, Code, Event, EventId, Facts, GUESSED_LENGTH, Live, LoggedImage, LoggedImageId,
-    MappedCode, Marker, Moment, Options, PageSizeSource, Recording, Sample, Stream,
+    MappedCode, Marker, Moment, Options, PageSizeSource, Recording, Role, Sample, Stream,
     has_event_tables,
 };
 pub use input::cores::names_a_core;
@@ -50,7 +50,7 @@ pub use input::perf::{HardwareTrace, Switch, TraceStream};
 pub use input::{LogFile, RawSample};
 pub use model::{
     Axis, Contents, Cut, FileId, Fit, Frame, Function, FunctionId, Group, GroupId, Id, ImageId,
-    ImageUse, Labels, Location, LocationId, Profile, Qualifier, Row, StackId, Table, Task,
+    ImageUse, Labels, Location, LocationId, Profile, Qualifier, Row, StackId, State, Table, Task,
     TimedSample, Unit, Weighting,
 };
 pub use progress::Progress;

@@ -28,6 +28,8 @@ pub enum Error {
     OnlySums { input: String, wanted: &'static str, cure: String },
     #[error("{input} does not tell the {wanted} of its samples; {cure}")]
     Lacks { input: String, wanted: &'static str, cure: String },
+    #[error("{input} has no waits; record with `pmcstat-rs --off-cpu`")]
+    NoWaits { input: String },
     #[error("{input} has no time scale; give --tsc-freq HZ")]
     NoTimeScale { input: String },
     #[error("{path} holds several logs; give one")]

@@ -18,6 +18,7 @@ mod replay;
 mod report;
 mod signals;
 mod targets;
+mod thinning;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

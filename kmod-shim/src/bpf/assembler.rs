@@ -45,17 +45,19 @@ impl From<i32> for Operand {
 #[allow(missing_docs, reason = "the names say it all")]
 pub enum Operation {
     Add = 0x07,
+    Subtract = 0x17,
     Multiply = 0x27,
     Or = 0x47,
     And = 0x57,
     ShiftLeft = 0x67,
     ShiftRight = 0x77,
+    Modulo = 0x97,
     Move = 0xb7,
     /// Keeps only the low 32 bits.
     MoveLow = 0xb4,
 }
 
-/// Comparisons, all unsigned.
+/// Comparisons, which are unsigned unless they say otherwise.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the names say it all")]
@@ -64,6 +66,7 @@ pub enum Test {
     Above = 0x25,
     Unequal = 0x55,
     AtMost = 0xb5,
+    SignedAtMost = 0xd5,
 }
 
 /// The kernel's functions.
@@ -72,12 +75,20 @@ pub enum Test {
 #[allow(missing_docs, reason = "bpf-helpers(7) describes them")]
 pub enum Helper {
     MapLookup = 1,
+    Time = 5,
+    Random = 7,
     CurrentIds = 14,
+    CurrentName = 16,
     Output = 25,
     CurrentTask = 35,
     ReadUser = 112,
     ReadKernel = 113,
     CurrentIdsInNamespace = 120,
+    Write = 127,
+    TaskStack = 141,
+    TaskStorage = 156,
+    CurrentTypedTask = 158,
+    TaskRegisters = 175,
 }
 
 /// A place to jump to.

@@ -4,6 +4,8 @@ use std::io;
 
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
+const TYPEDEF: u32 = 8;
+const FUNCTION: u32 = 12;
 
 /// The kernel's description of its own types.
 #[derive(Debug)]
@@ -54,12 +56,24 @@ impl KernelTypes {
         crate::until_nul(self.strings.get(offset as usize..).unwrap_or_default()) == name.as_bytes()
     }
 
+    fn number(&self, kind: u32, name: &str) -> Option<u32> {
+        let is_it = |&at: &usize| {
+            self.words[at + 1] >> 24 & 0x1f == kind && self.is_named(self.words[at], name)
+        };
+        self.starts.iter().position(is_it).map(|position| position as u32 + 1)
+    }
+
+    pub(super) fn function(&self, name: &str) -> Option<u32> {
+        self.number(FUNCTION, name)
+    }
+
+    pub(super) fn alias(&self, name: &str) -> Option<u32> {
+        self.number(TYPEDEF, name)
+    }
+
     /// The offset in bytes of a field of `structure`, reached through the fields in `path`.
     pub fn offset(&self, structure: &str, path: &[&str]) -> Option<u32> {
-        let is_it = |&at: &usize| {
-            self.words[at + 1] >> 24 & 0x1f == STRUCT && self.is_named(self.words[at], structure)
-        };
-        let outer = (0, self.starts.iter().position(is_it)? as u32 + 1);
+        let outer = (0, self.number(STRUCT, structure)?);
         path.iter()
             .try_fold(outer, |(offset, kind), name| {
                 self.member(kind, name).map(|(own, kind)| (offset + own, kind))

@@ -3,6 +3,7 @@
 mod assembler;
 mod btf;
 mod loaded;
+mod tracing;
 
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -10,6 +11,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 pub use assembler::{Assembler, Helper, Label, Operand, Operation, Register, Test};
 pub use btf::KernelTypes;
 pub use loaded::loaded_code;
+pub use tracing::{Hook, Link};
 
 use crate::check;
 use crate::perf_event::Counter;
@@ -31,6 +33,14 @@ unsafe fn call(command: u32, request: &[u64]) -> io::Result<i32> {
     // SAFETY: the kernel reads the request, whose size it is told; the rest is the caller's promise.
     check(unsafe { libc::syscall(libc::SYS_bpf, command, request.as_ptr(), size_of_val(request)) })
         .map(|result| result as i32)
+}
+
+/// # Safety
+///
+/// As for [`call`], and `command` makes a descriptor.
+unsafe fn new_descriptor(command: u32, request: &[u64]) -> io::Result<OwnedFd> {
+    // SAFETY: the descriptor is new, so nothing else owns it; the rest is the caller's promise.
+    unsafe { call(command, request).map(|descriptor| OwnedFd::from_raw_fd(descriptor)) }
 }
 
 /// The kinds of [`Map`].
@@ -63,8 +73,8 @@ impl Map {
     ) -> io::Result<Self> {
         // Without preallocation, older kernels refuse a hash table to a perf event's program.
         let request = [pair(kind as u32, key_size as u32), pair(value_size as u32, entries)];
-        // SAFETY: the request has no address, and the descriptor is new.
-        let file = unsafe { OwnedFd::from_raw_fd(call(0, &request)?) };
+        // SAFETY: the request has no address.
+        let file = unsafe { new_descriptor(0, &request) }?;
         Ok(Self {
             file,
             sizes: (!matches!(kind, MapKind::PerCpuArray)).then_some((key_size, value_size)),
@@ -103,18 +113,24 @@ pub struct Program(OwnedFd);
 impl Program {
     /// Loads a program for perf events. If the verifier refuses it, the error ends with its words.
     pub fn load(code: Assembler) -> io::Result<Self> {
+        Self::load_as(code, [7, 0, 0])
+    }
+
+    /// `target` is the number of a type in the kernel's BTF.
+    fn load_as(code: Assembler, [kind, attachment, target]: [u32; 3]) -> io::Result<Self> {
         let code = code.finish();
         let load = |log: &mut [u8]| {
             let place = if log.is_empty() { 0 } else { log.as_mut_ptr() as u64 };
-            let request = [
-                pair(7, code.len() as u32),
+            let mut request = [0; 14];
+            request[..3].copy_from_slice(&[
+                pair(kind, code.len() as u32),
                 code.as_ptr() as u64,
                 LICENCE.as_ptr() as u64,
-                pair((place != 0).into(), log.len() as u32),
-                place,
-            ];
-            // SAFETY: the code and the log have the sizes given, and the descriptor is new.
-            unsafe { call(5, &request).map(|descriptor| Self(OwnedFd::from_raw_fd(descriptor))) }
+            ]);
+            (request[3], request[4]) = (pair((place != 0).into(), log.len() as u32), place);
+            (request[8], request[13]) = (pair(0, attachment), pair(0, target));
+            // SAFETY: the code and the log have the sizes given.
+            unsafe { new_descriptor(5, &request) }.map(Self)
         };
         load(&mut []).map_err(|error| {
             let mut log = vec![0; LOG_SIZE];

@@ -2,6 +2,8 @@
 
 mod child;
 #[cfg(target_os = "linux")]
+#[cfg(target_os = "linux")]
+mod mount;
 mod priority;
 pub mod signals;
 
@@ -10,6 +12,8 @@ use std::mem::zeroed;
 use std::time::Duration;
 
 pub use child::{Child, Usage, has_exited};
+#[cfg(target_os = "linux")]
+pub use mount::PrivateMount;
 #[cfg(target_os = "linux")]
 pub use priority::Urgency;
 use zerocopy::IntoBytes;

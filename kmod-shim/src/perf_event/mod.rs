@@ -50,14 +50,24 @@ impl Source {
         Self { kind: sys::PERF_TYPE_SOFTWARE, config: [number, 0, 0] }
     }
 
+    /// The tracepoint with this number in tracefs.
+    pub const fn tracepoint(id: u64) -> Self {
+        Self { kind: sys::PERF_TYPE_TRACEPOINT, config: [id, 0, 0] }
+    }
+
+    /// Whether it is one.
+    pub fn is_tracepoint(self) -> bool {
+        self.kind == sys::PERF_TYPE_TRACEPOINT
+    }
+
     /// Whether the kernel counts it without a PMU, so that it never waits for a counter.
     pub fn is_software(self) -> bool {
-        self.kind == sys::PERF_TYPE_SOFTWARE
+        self.kind == sys::PERF_TYPE_SOFTWARE || self.is_tracepoint()
     }
 
     /// Whether it is cpu-clock or task-clock, which count nanoseconds.
     pub fn is_timer(self) -> bool {
-        self.is_software() && self.config[0] <= 1
+        self.kind == sys::PERF_TYPE_SOFTWARE && self.config[0] <= 1
     }
 }
 
@@ -120,6 +130,8 @@ pub struct Settings {
     pub start_at_exec: bool,
     /// Report mappings, names, forks and exits.
     pub reports_tasks: bool,
+    /// Report when a task comes to a CPU and leaves it.
+    pub reports_switches: bool,
     /// Report the count of each followed task when that exits.
     pub reports_exit_counts: bool,
     /// Wake [`wait`] when its ring holds so many bytes; 0 for half of it.
@@ -267,6 +279,7 @@ fn attributes(settings: &Settings) -> sys::perf_event_attr {
     attr.set_inherit_thread(threads_alone.into());
     attr.set_inherit_stat(settings.reports_exit_counts.into());
     attr.set_enable_on_exec(settings.start_at_exec.into());
+    attr.set_context_switch(settings.reports_switches.into());
     if settings.reports_tasks {
         attr.set_mmap(1);
         attr.set_mmap2(1);

@@ -19,6 +19,7 @@ pub fn loss_key(cause: LossCause) -> &'static str {
         LossCause::LabelReads => "label_reads",
         LossCause::LabelRecords => "label_records",
         LossCause::DtraceBufferFull => "dtrace_buffer_full",
+        LossCause::Waits => "waits",
         _ => "other",
     }
 }
@@ -64,6 +65,9 @@ pub fn losses(facts: &Facts) -> Vec<String> {
             ),
             LossCause::LabelRecords => format!(
                 "{records} of labels lost to a full buffer, mostly along with their samples; raise --buffer-size"
+            ),
+            LossCause::Waits => format!(
+                "{records} of waits lost to a full buffer, so some time off the CPU is missing or misplaced; raise --buffer-size"
             ),
             LossCause::Throttled => {
                 format!("the kernel paused sampling {}; sample less often", counted(count, "time"))

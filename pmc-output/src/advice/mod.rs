@@ -4,6 +4,7 @@ mod events;
 mod losses;
 mod names;
 mod stacks;
+mod waits;
 
 pub use events::how_to_name;
 pub use losses::{loss_key, losses};
@@ -11,3 +12,4 @@ pub use names::{
     Status, about_builds, about_unnamed, has_names_only, misfit, missing_images, unnamed, unplaced,
 };
 pub use stacks::{about_cut, about_stacks, cuts};
+pub use waits::about_waits;

@@ -95,7 +95,9 @@ impl RawProfile {
             profile.rows.extend(rows);
         }
         lost::add_rows(&mut profile, context, query);
+        profile.trim_waits();
         profile.mark_idle();
+        profile.add_wall(context, query);
         if query.needs_stacks() {
             profile.filter(&query.filter);
         }
@@ -231,10 +233,10 @@ impl RawProfile {
             HashMap::from_iter(rows.iter().zip(stacks).map(|((key, _), (stack, _))| (*key, *stack)))
         };
         let shards: Vec<_> = self.rows.par_iter().zip(stacks).map(index).collect();
-        let timed = |KeptSample { key, weight, nanoseconds, offset }| {
+        let timed = |KeptSample { key, weight, nanoseconds, length, offset }| {
             let (group, _, is_idle) = groups[key.group as usize];
             let stack = shards[Shared::shard_of(&key)][&key];
-            TimedSample { stack, group, is_idle, weight, nanoseconds, offset }
+            TimedSample { stack, group, is_idle, weight, nanoseconds, length, offset }
         };
         // With a known length, all threads fill the result in place.
         let mut starts = vec![0];
@@ -259,6 +261,7 @@ fn named_group(key: &GroupKey, context: &Context, query: &Query) -> Group {
         process: key.process.map(|(pid, name)| task(pid.into(), name)),
         thread: key.thread.map(|(tid, name)| task(tid.into(), name)),
         cpu: key.cpu,
+        state: key.state,
         labels: match query.split.labels {
             true => context.labels(key.label_set).clone(),
             false => Labels::default(),

@@ -15,7 +15,7 @@ impl Query {
         if self.filter.drops_samples() {
             return profile.sample_at(sample.raw.offset).is_some();
         }
-        self.takes_event(&sample.context.events.list[sample.event.0].name)
+        self.needs_event(&sample.context.events.list[sample.event.0])
             && self.selection.takes(sample)
     }
 }

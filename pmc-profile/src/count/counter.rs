@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 use super::place::{LeafRange, Place};
 use super::query::Query;
 use super::shared::{Chain, Counts, GroupKey, RowKey, Shared};
+use super::waits::Piece;
 use crate::history::{Chunk, Context, LoggedImageId, Mapping, Sample};
 use crate::input::StackEnd;
 
@@ -77,6 +78,7 @@ pub struct KeptSample {
     pub key: RowKey,
     pub weight: u64,
     pub nanoseconds: u64,
+    pub length: u64,
     pub offset: u64,
 }
 
@@ -118,7 +120,7 @@ impl<'a> Counter<'a> {
         capacity: Capacity,
     ) -> Self {
         let mut takes_event: Vec<_> =
-            context.events.list.iter().map(|event| query.takes_event(&event.name)).collect();
+            context.events.list.iter().map(|event| query.needs_event(event)).collect();
         if query.selection.is_empty() && !takes_event.contains(&false) {
             takes_event.clear();
         }
@@ -140,10 +142,14 @@ impl<'a> Counter<'a> {
     }
 
     pub fn add_chunk(&mut self, chunk: Chunk<'_>) {
-        let mut batch = Vec::with_capacity(BATCH);
+        let (mut batch, takes_wakers) = (Vec::with_capacity(BATCH), self.query.takes_wakers);
         chunk.for_each_sample(
             #[inline(always)]
             |sample| {
+                if sample.raw.wait.is_some() || takes_wakers {
+                    self.add_batch(&mut batch);
+                    return self.add_wait(sample);
+                }
                 batch.push(*sample);
                 if batch.len() == BATCH {
                     self.add_batch(&mut batch);
@@ -176,9 +182,7 @@ impl<'a> Counter<'a> {
     #[inline(never)]
     fn add_batch(&mut self, batch: &mut Vec<Sample<'_>>) {
         if !self.takes_event.is_empty() {
-            batch.retain(|sample| {
-                self.takes_event[sample.event.0] && self.query.selection.takes(sample)
-            });
+            batch.retain(|sample| self.takes(sample));
         }
         if self.cache.is_empty() {
             for sample in &*batch {
@@ -199,6 +203,46 @@ impl<'a> Counter<'a> {
             }
         }
         batch.clear();
+    }
+
+    #[inline]
+    fn takes(&self, sample: &Sample<'_>) -> bool {
+        self.takes_event.is_empty()
+            || self.takes_event[sample.event.0] && self.query.selection.takes(sample)
+    }
+
+    /// A wait may lie in several columns, and partly outside the times that are chosen.
+    #[inline(never)]
+    fn add_wait(&mut self, wait: &Sample<'_>) {
+        if self.query.takes_wakers {
+            return self.add_batch(&mut Vec::from_iter(wait.waker()));
+        } else if !self.takes(wait) {
+            return;
+        }
+        let mut key = RowKey::default();
+        if !self.cache.is_empty() {
+            let hash = self.raw_hash(wait);
+            self.refill(wait, hash);
+            let slot = &self.cache[self.index_of(hash)];
+            let leaf = wait.context.conventions.clean(wait.raw.leaf.unwrap_or(0));
+            key =
+                slot.key(if slot.is_exact { leaf.wrapping_sub(slot.leaf_start) as u32 } else { 0 });
+        }
+        let (axis, group) = (self.query.split.time, GroupKey::of(wait, &self.query.split));
+        let pieces = self.query.selection.pieces_of(wait, axis);
+        let weight = pieces.iter().map(|piece| piece.weight).sum();
+        for (index, Piece { seconds, weight: own }) in pieces.into_iter().enumerate() {
+            let bucket = axis.map_or(0, |axis| axis.column(seconds.start.midpoint(seconds.end)));
+            let group = GroupKey { bucket: bucket as u32, ..group };
+            key.group = self.shared.groups.number(group, &mut self.group_numbers);
+            self.add_to_row(key, Counts { samples: (index == 0).into(), ..Counts::of(1, own) });
+            if index == 0 && self.query.keeps_samples {
+                let whole = u128::from(wait.raw.wait.map_or(0, |wait| wait.length));
+                let length = (whole * u128::from(weight)).div_ceil(wait.period.into()) as u64;
+                let (nanoseconds, offset) = ((seconds.start * 1e9) as u64, wait.raw.offset);
+                self.kept.push(KeptSample { key, weight, nanoseconds, length, offset });
+            }
+        }
     }
 
     #[inline]
@@ -238,7 +282,7 @@ impl<'a> Counter<'a> {
         if self.query.keeps_samples {
             let nanoseconds = sample.context.facts.nanoseconds(sample.raw.stamp).unwrap_or(0);
             let (weight, offset) = (sample.period, sample.raw.offset);
-            self.kept.push(KeptSample { key, weight, nanoseconds, offset });
+            self.kept.push(KeptSample { key, weight, nanoseconds, length: 0, offset });
         }
     }
 

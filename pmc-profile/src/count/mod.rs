@@ -14,6 +14,7 @@ mod selection;
 mod shared;
 mod stacker;
 mod symbolize;
+mod waits;
 
 #[cfg(test)]
 mod tests;
@@ -21,3 +22,4 @@ mod tests;
 pub use live::LiveCounts;
 pub use query::{Detail, Query, Split};
 pub use selection::Selection;
+pub use waits::Piece;

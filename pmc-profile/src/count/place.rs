@@ -35,6 +35,7 @@ impl Place {
             Code::Gap => (3, 0, 0),
             Code::Cut => (4, 0, 0),
             Code::Guest => (5, 0, 0),
+            Code::NoStack => (6, 0, 0),
         };
         let flags = if is_return { RETURN } else { 0 } | if is_kernel { KERNEL } else { 0 };
         let code = kind << KIND_SHIFT
@@ -58,7 +59,8 @@ impl Place {
             2 => Code::AtOffset(image, address),
             3 => Code::Gap,
             4 => Code::Cut,
-            _ => Code::Guest,
+            5 => Code::Guest,
+            _ => Code::NoStack,
         }
     }
 

@@ -70,6 +70,10 @@ pub struct Query {
     pub no_mending: bool,
     /// Give no row to the samples that were dropped while they waited for their user stack.
     pub no_lost: bool,
+    /// Without `events`, take `wall` too, although that repeats the samples of two others.
+    pub with_wall: bool,
+    /// Count the thread and stack that ended each wait, in place of any samples.
+    pub takes_wakers: bool,
     /// Keep each sample by itself too.
     pub keeps_samples: bool,
 }

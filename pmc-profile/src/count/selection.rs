@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::history::Sample;
-use crate::model::{Group, Labels, Task};
+use crate::model::{Group, Labels, State, Task};
 use crate::transform::Glob;
 
 /// Which samples to take: those that each list has an entry for. An empty list takes all.
@@ -19,6 +19,8 @@ pub struct Selection {
     pub names: Vec<Glob>,
     /// Only those taken at these seconds on the inputs' clock.
     pub seconds: Vec<Range<f64>>,
+    /// Only those of threads in these states.
+    pub states: Vec<State>,
     /// Only those that have, for each of these keys, one of its values.
     pub labels: Vec<(String, Vec<Glob>)>,
     /// Take instead those that no list has an entry for.
@@ -28,7 +30,7 @@ pub struct Selection {
 impl Selection {
     /// Whether it takes every sample.
     pub fn is_empty(&self) -> bool {
-        !self.needs_records() && self.labels.is_empty()
+        !self.needs_records() && self.states.is_empty() && self.labels.is_empty()
     }
 
     /// Whether it looks at a sample's process, thread, CPU or time.
@@ -45,10 +47,15 @@ impl Selection {
             |name: &Glob| name.matches(sample.process_name()) || name.matches(sample.thread_name());
         let holds_time =
             |range: &Range<f64>| sample.seconds().is_some_and(|at| range.contains(&at));
+        let has_time = || match sample.raw.is_wait() {
+            true => self.seconds.is_empty() || !self.pieces_of(sample, None).is_empty(),
+            false => self.allows(&self.seconds, holds_time),
+        };
         self.allows(&self.pids, |&pid| pid == sample.raw.pid)
             && self.allows(&self.tids, |&tid| tid == sample.raw.tid)
             && self.allows(&self.cpus, |&cpu| cpu == sample.raw.cpu)
-            && self.allows(&self.seconds, holds_time)
+            && self.allows(&self.states, |&state| state == sample.state())
+            && has_time()
             && self.allows(&self.names, has_name)
             && (self.labels.is_empty() || self.takes_labels(sample.labels()))
     }
@@ -67,6 +74,7 @@ impl Selection {
             && self.allows(&self.tids, |&tid| has_id(&group.thread, tid.into()))
             && self.allows(&self.cpus, |&cpu| group.cpu == Some(cpu))
             && self.allows(&self.names, |name| tasks.clone().any(|task| name.matches(&task.name)))
+            && self.allows(&self.states, |&state| state == group.state.unwrap_or(State::Running))
             && self.takes_labels(&group.labels)
     }
 

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use super::place::{LeafRange, Place};
 use super::query::Split;
 use crate::history::{EventId, NameId, Sample};
+use crate::model::State;
 
 /// Enough that threads seldom wait for each other.
 const CHAIN_SHARDS: usize = 256;
@@ -24,6 +25,7 @@ pub struct GroupKey {
     pub process: Option<(i32, NameId)>,
     pub thread: Option<(u32, NameId)>,
     pub cpu: Option<u16>,
+    pub state: Option<State>,
     pub label_set: u64,
     pub bucket: u32,
     pub in_idle_thread: bool,
@@ -39,6 +41,7 @@ impl GroupKey {
             process: split.process.then_some((raw.pid, sample.process.name)),
             thread: split.thread.then(|| (raw.tid, sample.thread_name_id())),
             cpu: split.cpu.then_some(raw.cpu),
+            state: raw.wait.map(|wait| wait.state),
             label_set: if split.labels { raw.label_set } else { 0 },
             bucket: bucket as u32,
             in_idle_thread: sample.process.is_idle,

@@ -144,10 +144,11 @@ impl Batch {
                 Code::Gap => Function::GAP,
                 Code::Cut => Function::CUT,
                 Code::Guest => Function::GUEST,
+                Code::NoStack => Function::NO_STACK,
                 _ => Function::UNKNOWN,
             };
             // No file on this machine could name it better.
-            let is_named = place.code() == Code::Guest;
+            let is_named = matches!(place.code(), Code::Guest | Code::NoStack);
             let function = self
                 .function(Function { name: name.into(), is_named, ..Function::default() }, false);
             let is_kernel = place.is_kernel();

@@ -24,12 +24,18 @@ pub struct Column {
     pub busy: u64,
     /// That of the idle ones.
     pub idle: u64,
+    /// That of the rows in each [`State`](crate::State), where they have one.
+    pub states: [u64; 3],
 }
 
 impl Track {
-    fn add(&mut self, row: &Row, amount: u64) {
+    fn add(&mut self, row: &Row, profile: &Profile) {
+        let amount = profile.amount(row);
         let column = self.columns.entry(row.bucket as usize).or_default();
         column.samples += row.samples;
+        if let Some(state) = profile[row.group].state {
+            column.states[state as usize] += amount;
+        }
         if row.is_idle {
             column.idle += amount;
             self.idle += amount;
@@ -59,8 +65,8 @@ impl<K: Ord> Timeline<K> {
     pub fn new(profile: &Profile, key: impl Fn(&Row) -> K) -> Self {
         let mut timeline = Self { all: Track::default(), tracks: BTreeMap::new() };
         for row in profile.rows() {
-            timeline.all.add(row, profile.amount(row));
-            timeline.tracks.entry(key(row)).or_default().add(row, profile.amount(row));
+            timeline.all.add(row, profile);
+            timeline.tracks.entry(key(row)).or_default().add(row, profile);
         }
         timeline
     }

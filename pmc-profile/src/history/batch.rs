@@ -1,16 +1,18 @@
-//! The samples of one chunk of a perf.data file, whose stacks are pieced together or unwound here.
+//! The samples of one chunk, where they are more than its bytes: waits, and perf's stacks, which
+//! are pieced together or unwound here.
 
 use std::cell::OnceCell;
 use std::ops::Range;
 
 use pmc_image::{ElfAddress, Ending, Located, Role, Rules, Step, Thread, unwind};
-use pmclog_format::extension::GAP_ADDRESS;
+use pmclog_format::Records;
+use pmclog_format::extension::{GAP_ADDRESS, SampleNote};
 
 use super::context::Context;
 use super::moment::Moment;
 use super::space::Basis;
 use crate::input::perf::{Decoded, StackCopy};
-use crate::input::{RawSample, StackEnd};
+use crate::input::{RawSample, StackEnd, Wait, pmclog};
 
 /// The most that fit in a record of a log.
 const MAX_FRAMES: usize = 8000;
@@ -18,7 +20,7 @@ const MAX_FRAMES: usize = 8000;
 #[derive(Debug, Default)]
 pub struct Batch {
     /// Each with its part of `frames`.
-    samples: Vec<(RawSample<'static>, Range<usize>)>,
+    samples: Vec<(RawSample<'static>, Range<usize>, Option<Wait>)>,
     frames: Vec<u64>,
     steps: Vec<Step>,
     /// By image. They last from one chunk to the next.
@@ -32,7 +34,7 @@ impl Batch {
     }
 
     pub fn add(&mut self, record: &Decoded<'_>, context: &Context) {
-        let Some(first) = record.samples.first() else { return };
+        let Some((first, _)) = record.samples.first() else { return };
         let start = self.frames.len();
         self.frames.extend_from_slice(record.frames);
         let mut end = match &record.copy {
@@ -45,15 +47,35 @@ impl Batch {
         }
         let leaf = self.frames.get(start).copied();
         let callers = self.frames.len().min(start + 1)..self.frames.len();
-        let with_stack = |&sample| (RawSample { leaf, end, ..sample }, callers.clone());
+        let with_stack =
+            |&(sample, wait)| (RawSample { leaf, end, ..sample }, callers.clone(), wait);
         self.samples.extend(record.samples.iter().map(with_stack));
     }
 
+    /// Adds the samples and the waits in a chunk of a log.
+    pub fn add_records(&mut self, decoder: pmclog::Decoder, bytes: &[u8], offset: u64) {
+        let mut note = SampleNote::default();
+        for raw in Records::new(decoder.format, bytes, offset).map_while(Result::ok) {
+            let start = self.frames.len();
+            if let Some(sample) = decoder.decode(&raw, &mut note) {
+                self.frames.extend(sample.callers.iter());
+                self.samples.push((sample.without_callers(), start..self.frames.len(), None));
+            } else if let Some((sample, wait)) = Wait::in_record(&raw) {
+                self.samples.push((sample, start..start, Some(wait)));
+            }
+        }
+    }
+
     #[inline]
-    pub fn samples(&self) -> impl Iterator<Item = RawSample<'_>> {
-        let frames = &self.frames;
-        (self.samples.iter())
-            .map(|(sample, part)| RawSample { callers: frames[part.clone()].into(), ..*sample })
+    pub fn samples<'a>(&'a self, context: &'a Context) -> impl Iterator<Item = RawSample<'a>> {
+        self.samples.iter().map(|(sample, part, wait)| {
+            let (callers, wait) = (self.frames[part.clone()].into(), wait.as_ref());
+            let sample = RawSample { callers, wait, ..*sample };
+            match wait.filter(|_| sample.leaf.is_none()) {
+                Some(wait) => context.with_stack(sample, wait.stack),
+                None => sample,
+            }
+        })
     }
 
     /// Adds the user's frames, from the mappings of the sample's own moment.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use pmc_image::{Machine, PageSize};
-use pmclog_format::extension::{Extension, LabelSet, LossCause};
+use pmclog_format::extension::{Extension, LabelSet, LossCause, Stack, StackWriter};
 use pmclog_format::{Body, Preamble, RawRecord, Width};
 
 use super::event_names::EventNames;
@@ -16,13 +16,16 @@ use super::options::Options;
 use super::place::Assumptions;
 use super::processes::History;
 use crate::error::{Cause, Warning};
-use crate::input::pmclog;
+use crate::input::{RawSample, StackEnd, pmclog};
 use crate::limits;
 use crate::lossy::text;
 use crate::model::Labels;
 
 /// Paths that only a FreeBSD system maps.
 const FREEBSD_PATHS: [&[u8]; 2] = [b"/libexec/ld-elf.so.1", b"/lib/libc.so.7"];
+
+/// A wait takes a few bytes, and must not cost far more to count.
+const MAX_WAIT_FRAMES: usize = 1024;
 
 /// How the addresses in a log's samples are to be read.
 #[derive(Clone, Copy, Debug, Default)]
@@ -65,6 +68,8 @@ pub struct Context {
     pub conventions: Conventions,
     /// When samples were dropped for want of their user stack, and how many.
     pub late_samples: Vec<(u64, u64)>,
+    /// Those that waits refer to.
+    stacks: HashMap<u64, (Vec<u64>, StackEnd)>,
     /// The labels of a sample whose thread had none.
     host: Labels,
     pub(super) label_sets: OnceLock<HashMap<u64, Labels>>,
@@ -94,6 +99,7 @@ impl Context {
             images,
             conventions: Conventions::default(),
             late_samples: Vec::new(),
+            stacks: HashMap::default(),
             host: Labels::from_iter([(Labels::HOST, name)]),
             label_sets: OnceLock::new(),
             allocation: None,
@@ -104,6 +110,29 @@ impl Context {
 
     pub fn labels(&self, set: u64) -> &Labels {
         self.label_sets.get().and_then(|sets| sets.get(&set)).unwrap_or(&self.host)
+    }
+
+    fn add_stack(&mut self, mut stack: Stack) {
+        if self.history.forgets_past {
+            self.stacks.remove(&stack.id.wrapping_sub(2 * StackWriter::REMEMBERED));
+        }
+        let end =
+            match (stack.is_cut || stack.addresses.len() > MAX_WAIT_FRAMES, stack.has_copy_ended) {
+                (_, true) => StackEnd::CopyEnded,
+                (true, _) => StackEnd::Cut,
+                _ => StackEnd::Unmarked,
+            };
+        stack.addresses.truncate(MAX_WAIT_FRAMES);
+        self.stacks.insert(stack.id, (stack.addresses, end));
+    }
+
+    /// `sample` with the stack that has this id.
+    pub(super) fn with_stack<'a>(&'a self, sample: RawSample<'a>, id: u64) -> RawSample<'a> {
+        let Some(([leaf, callers @ ..], end)) = self.stacks.get(&id).map(|own| (&own.0[..], own.1))
+        else {
+            return RawSample { end: StackEnd::NoChain, ..sample };
+        };
+        RawSample { leaf: Some(*leaf), callers: callers.into(), end, ..sample }
     }
 
     pub(super) fn labels_in(&self, set: &LabelSet) -> Labels {
@@ -186,6 +215,7 @@ impl Context {
             (_, Some(Extension::Symbols(symbols))) => self.images.add_symbols(symbols),
             (_, Some(Extension::Frames(frames))) => self.images.add_frames(frames),
             (_, Some(Extension::ImageBytes(bytes))) => self.images.add_bytes(bytes),
+            (_, Some(Extension::Stack(stack))) => self.add_stack(stack),
             (_, Some(Extension::CpuTime(time))) => facts.cpu_time = Some(time),
             (Body::UserData(data), None) if !raw.is_extension() && !self.history.forgets_past => {
                 facts.markers.push(Marker { stamp: raw.time(), value: data.value });

@@ -8,6 +8,7 @@ use pmclog_format::extension::EventInfo;
 use pmclog_format::{Allocate, EventCode, Mode, PmcFlags, PmcId, Version};
 
 use super::event_names::{EventNames, Meaning};
+use crate::input::WAITS;
 use crate::lossy::text;
 use crate::model::Unit;
 
@@ -38,6 +39,8 @@ pub struct Event {
     pub rate: u64,
     /// Samples a second, if the rate varies to keep that; otherwise 0.
     pub frequency: u64,
+    /// What it has to do with waits.
+    pub role: Role,
     /// What the weights of its samples count.
     pub(crate) unit: Unit,
     /// Whether time in the kernel was left out.
@@ -46,7 +49,31 @@ pub struct Event {
     pub cpus: BTreeMap<u32, u64>,
 }
 
+/// An event's part in the time of threads, in an input that has waits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// None.
+    #[default]
+    Other,
+    /// Its samples tell the time on a CPU.
+    Running,
+    /// It is [`Event::OFF_CPU`].
+    Waiting,
+    /// It is [`Event::WALL`], and has no samples of its own.
+    Wall,
+}
+
 impl Event {
+    /// The event whose samples are waits.
+    pub const OFF_CPU: &'static str = "off-cpu";
+    /// The event of all time, on a CPU or off it.
+    pub const WALL: &'static str = "wall";
+
+    /// Whether a counter took its samples.
+    pub fn is_sampled(&self) -> bool {
+        matches!(self.role, Role::Other | Role::Running)
+    }
+
     /// The number of its samples.
     pub fn samples(&self) -> u64 {
         self.cpus.values().sum()
@@ -135,6 +162,7 @@ impl Events {
                     },
                     name,
                     is_named,
+                    role: Role::Other,
                     candidates,
                     sampler: info.map(|info| info.sampler.clone()).filter(|name| !name.is_empty()),
                     requested: info.and_then(|info| info.requested.clone()),
@@ -171,6 +199,45 @@ impl Events {
             event
         });
         *self.list[event.0].cpus.entry(cpu.into()).or_default() += samples;
+    }
+
+    /// Adds the event of waits, unless it is there.
+    pub fn declare_waits(&mut self) {
+        if self.counters.contains_key(&WAITS) {
+            return;
+        }
+        let tells_time =
+            |event: &&mut Event| event.unit == Unit::Nanoseconds || event.frequency > 0;
+        let clocks = self.list.iter_mut().filter(tells_time);
+        let clock = clocks.min_by_key(|event| event.unit != Unit::Nanoseconds);
+        let mode = clock.map_or(None, |clock| {
+            clock.role = Role::Running;
+            clock.mode
+        });
+        let event = self.add(Event {
+            name: Event::OFF_CPU.into(),
+            is_named: true,
+            role: Role::Waiting,
+            unit: Unit::Nanoseconds,
+            flags: PmcFlags::CALL_CHAIN,
+            mode,
+            ..Event::default()
+        });
+        self.counters.insert(WAITS, vec![Counter { since: 0, event, rate: 0 }]);
+    }
+
+    /// Adds `wall` if there is what it is made of, once all samples are counted.
+    pub fn declare_wall(&mut self) {
+        let with_role = |role| self.list.iter().find(|event| event.role == role);
+        let Some((running, waiting)) = with_role(Role::Running).zip(with_role(Role::Waiting))
+        else {
+            return;
+        };
+        let mut wall = Event { name: Event::WALL.into(), role: Role::Wall, ..waiting.clone() };
+        for (&cpu, samples) in &running.cpus {
+            *wall.cpus.entry(cpu).or_default() += samples;
+        }
+        self.add(wall);
     }
 
     pub fn counter_count(&self) -> u64 {

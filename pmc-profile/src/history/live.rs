@@ -10,6 +10,7 @@ use super::images::{LoggedImage, LoggedImageId};
 use super::moment::Moment;
 use super::options::Options;
 use super::sample::{Resolver, Sample};
+use crate::input::{RawSample, Wait};
 
 /// Follows a log whose records arrive in time order, as those of pmcstat-rs do.
 ///
@@ -43,13 +44,29 @@ impl Live {
             self.change(raw, moment);
             return None;
         };
+        self.count(&sample);
+        Resolver::new(&self.context).resolve(sample, moment)
+    }
+
+    /// Takes the next record in place of [`Self::push`], if it is a wait. Visits it and its waker.
+    pub fn push_wait(&mut self, raw: &RawRecord<'_>, mut visit: impl FnMut(&Sample<'_>)) {
+        let Some((sample, wait)) = Wait::in_record(raw) else { return };
+        self.context.finish_allocation(None);
+        self.context.events.declare_waits();
+        self.count(&sample);
+        let sample = self.context.with_stack(RawSample { wait: Some(&wait), ..sample }, wait.stack);
+        let sample = Resolver::new(&self.context).resolve(sample, Moment::in_file_order(raw));
+        sample.into_iter().chain(sample.and_then(|own| own.waker())).for_each(|own| visit(&own));
+    }
+
+    fn count(&mut self, sample: &RawSample<'_>) {
         let context = &mut self.context;
         if !std::mem::replace(&mut self.is_settled, true) {
             context.finish_allocation(None);
             context.settle_conventions();
         }
-        context.events.count(sample.counter, sample.offset, sample.cpu, 1, raw.format().version);
-        Resolver::new(context).resolve(sample, moment)
+        let version = context.facts.format.version;
+        context.events.count(sample.counter, sample.offset, sample.cpu, 1, version);
     }
 
     fn change(&mut self, raw: &RawRecord<'_>, moment: Moment) {

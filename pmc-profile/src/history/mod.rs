@@ -23,7 +23,7 @@ mod timed_code;
 
 pub use context::Context;
 pub use event_names::has_event_tables;
-pub use events::{Event, EventId};
+pub use events::{Event, EventId, Role};
 pub use facts::{Facts, Marker, PageSizeSource};
 pub use images::{LoggedImage, LoggedImageId};
 pub use live::Live;

@@ -3,14 +3,17 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};
 
-use pmclog_format::extension::{Extension, LabelSet, SampleNote, SampleWord};
+use pmclog_format::extension::{
+    self, Extension, LabelSet, SampleNote, SampleWord, Stack, StackWriter,
+};
 use pmclog_format::{Body, CallChain, Format, Kind, Record};
 
 use super::options::Options;
 use super::recording::Recording;
 use crate::error::{Cause, Error};
 use crate::input::perf::{self, Scanned};
-use crate::input::{Decoder, LogFile, Outline, RawSample, StackEnd, no_room};
+use crate::input::{Decoder, LogFile, Outline, RawSample, StackEnd, Wait, no_room};
+use crate::model::State;
 
 impl Recording {
     /// Makes the first pass over a perf.data file.
@@ -46,6 +49,7 @@ impl Recording {
         let (format, first_stamp) = (self.facts().format, self.facts().first_stamp);
         let mut out = BufWriter::new(tempfile::tempfile().map_err(failed)?);
         let (mut changes, mut bytes) = (outline.records(format).peekable(), Vec::new());
+        let mut stacks = StackWriter::default();
         let mut label_sets = label_sets.iter().cloned().map(Extension::Labels);
         self.stream.for_each_chunk(|chunk| {
             let mut outcome = Ok(());
@@ -61,7 +65,12 @@ impl Recording {
                 if outcome.is_ok() {
                     outcome = (label_sets.by_ref())
                         .try_for_each(|set| set.encode(first_stamp, format, &mut bytes))
-                        .and_then(|()| encode(&sample.raw, format, &mut bytes));
+                        .and_then(|()| match sample.raw.wait {
+                            Some(wait) => {
+                                encode_wait((&sample.raw, wait), &mut stacks, format, &mut bytes)
+                            }
+                            None => encode(&sample.raw, format, &mut bytes),
+                        });
                 }
             });
             outcome.and_then(|()| out.write_all(&bytes)).map_err(failed)?;
@@ -88,4 +97,21 @@ fn encode(sample: &RawSample<'_>, format: Format, out: &mut Vec<u8>) -> io::Resu
     let mut record = Record::new(stamp, Body::CallChain(chain));
     record.spare = if end == StackEnd::CopyEnded { word.with_copy_ended() } else { word }.0;
     record.encode(format, out)
+}
+
+fn encode_wait(
+    (sample, wait): (&RawSample<'_>, &Wait),
+    stacks: &mut StackWriter,
+    format: Format,
+    out: &mut Vec<u8>,
+) -> io::Result<()> {
+    let (mut stack, mut logged) = (Stack::default(), extension::Wait::default());
+    stack.addresses = sample.leaf.into_iter().chain(sample.callers.iter()).collect();
+    stack.has_copy_ended = sample.end == StackEnd::CopyEnded;
+    stack.is_cut = stack.has_copy_ended || sample.end == StackEnd::Cut;
+    logged.stack = stacks.id(stack, sample.stamp, format, out)?;
+    (logged.pid, logged.tid, logged.cpu) = (sample.pid, sample.tid, sample.cpu.into());
+    (logged.length, logged.weight) = (wait.length, sample.period);
+    logged.is_runnable = wait.state == State::Runnable;
+    Extension::Wait(logged).encode(sample.stamp, format, out)
 }

@@ -64,7 +64,7 @@ impl Recording {
         context.replay(&changes, context.assumptions()).map_err(refused)?;
 
         let decoder = decoder.unwrap_or(Decoder::Pmclog(context.pmclog_decoder()));
-        let mut stream = Stream { log, decoder, chunks, context };
+        let mut stream = Stream { log, decoder, chunks, context, has_waits: outline.has_waits };
         let pie_biases = infer::pie_biases(&mut stream)?;
         if !pie_biases.is_empty() {
             let assumptions = Assumptions { pie_biases, ..stream.context.assumptions() };

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 use pmc_image::{Role, RuntimeAddress};
-use pmclog_format::extension::{Assembler, Extension};
+use pmclog_format::extension::{Assembler, Extension, WaitDetail};
 use pmclog_format::{Body, Exec, Fork, KERNEL_PID, Kind, RawRecord};
 use rayon::slice::ParallelSliceMut;
 
@@ -48,6 +48,11 @@ impl Context {
         }
         self.finish_allocation(None);
         self.images.refresh();
+        let told = self.facts.capture.as_ref().map(|capture| capture.waits).unwrap_or_default();
+        let has_waits = outline.has_waits || told != WaitDetail::Nothing;
+        if has_waits {
+            self.events.declare_waits();
+        }
         for tally in &outline.tallies {
             self.events.count(
                 tally.counter,
@@ -58,12 +63,15 @@ impl Context {
             );
             self.check_limits()?;
         }
+        self.events.declare_wall();
         if self.facts.capture.as_ref().is_some_and(|capture| capture.lacks_scope) {
             self.events.list.iter_mut().for_each(|event| event.mode = None);
         }
         self.apparent_depth_limit = apparent_depth_limit(outline);
         self.facts.records = outline.kinds.clone();
-        self.facts.sample_stamps = outline.stamps;
+        // Some thread has mostly waited from the start.
+        let first = |own: u64| if has_waits { own.min(self.facts.first_stamp) } else { own };
+        self.facts.sample_stamps = outline.stamps.map(|(own, last)| (first(own), last));
         self.facts.has_labels = outline.has_labels;
         self.facts.markers.sort_unstable();
         if let Some(&first) = bad.first() {

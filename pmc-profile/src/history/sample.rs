@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use pmc_image::{CodeAddress, ElfAddress, RuntimeAddress};
 use pmclog_format::extension::{GAP_ADDRESS, GUEST_ADDRESS};
-use pmclog_format::{PmcFlags, PmcId};
+use pmclog_format::{PmcFlags, PmcId, Words};
 
 use super::context::Context;
 use super::events::{Counter, EventId};
@@ -13,7 +13,7 @@ use super::moment::Moment;
 use super::processes::{NameId, State};
 use super::space::{Basis, Mapping};
 use crate::input::{RawSample, StackEnd};
-use crate::model::Labels;
+use crate::model::{Labels, State as ThreadState};
 
 /// An unmapped sample this close after a mapping may be in a longer build of its file.
 const NEAR: u64 = 16 << 20;
@@ -104,13 +104,15 @@ pub enum Code {
     Cut,
     /// It is a virtual machine's.
     Guest,
+    /// No address, as a wait was recorded without its stack.
+    NoStack,
 }
 
 impl Code {
     /// The image, if there is one.
     pub fn image(self) -> Option<LoggedImageId> {
         match self {
-            Self::Unmapped | Self::Gap | Self::Cut | Self::Guest => None,
+            Self::Unmapped | Self::Gap | Self::Cut | Self::Guest | Self::NoStack => None,
             Self::At(image, _) | Self::AtOffset(image, _) => Some(image),
         }
     }
@@ -140,6 +142,27 @@ impl<'a> Sample<'a> {
     #[inline]
     pub(crate) fn seconds(&self) -> Option<f64> {
         self.context.facts.seconds(self.raw.stamp)
+    }
+
+    /// What its thread was doing.
+    #[inline]
+    pub(crate) fn state(&self) -> ThreadState {
+        self.raw.wait.map_or(ThreadState::Running, |wait| wait.state)
+    }
+
+    /// The seconds that a wait stands for. A sum of waits is spread over all that precedes it.
+    pub(crate) fn seconds_of_wait(&self) -> Option<Range<f64>> {
+        let (wait, facts) = (self.raw.wait?, &self.context.facts);
+        let (first, end) = (facts.seconds(facts.first_stamp)?, self.seconds()?);
+        Some(if wait.length == 0 { first } else { first.max(end - self.period as f64 / 1e9) }..end)
+    }
+
+    /// For a wait, a sample of the thread that woke it, at that moment.
+    pub fn waker(&self) -> Option<Self> {
+        let (pid, tid, stack) = self.raw.wait?.waker?;
+        let (leaf, callers) = (None, Words::from(&[][..]));
+        let raw = RawSample { pid, tid, label_set: 0, wait: None, leaf, callers, ..self.raw };
+        Resolver::new(self.context).resolve(self.context.with_stack(raw, stack), self.moment)
     }
 
     /// The labels that its thread had, once they have been loaded, and its host.
@@ -176,7 +199,8 @@ impl<'a> Sample<'a> {
         let mut walk = self.walk();
         let Some(leaf) = self.raw.leaf else {
             let logged = CodeAddress::Sampled(RuntimeAddress(0));
-            return (Address { logged, code: Code::Unmapped, is_kernel: walk.in_kernel }, None);
+            let code = if self.raw.wait.is_some() { Code::NoStack } else { Code::Unmapped };
+            return (Address { logged, code, is_kernel: walk.in_kernel }, None);
         };
         if leaf == GUEST_ADDRESS && self.context.conventions.is_linux {
             let logged = CodeAddress::Sampled(RuntimeAddress(leaf));

@@ -19,7 +19,7 @@ use crate::input::{Decoder, LogFile, RawSample, Window};
 pub struct Chunk<'a> {
     bytes: &'a [u8],
     offset: u64,
-    /// The samples of a perf.data file.
+    /// Its samples, unless they can be read where they lie.
     batch: &'a Batch,
     stream: &'a Stream,
 }
@@ -56,10 +56,10 @@ impl<'a> Chunk<'a> {
             },
         );
         match self.stream.decoder {
-            Decoder::Pmclog(decoder) => {
+            Decoder::Pmclog(decoder) if !self.stream.has_waits => {
                 decoder.for_each_sample(self.bytes, self.offset, &mut resolve)
             }
-            Decoder::Perf(_) => self.batch.samples().for_each(resolve),
+            _ => self.batch.samples(context).for_each(resolve),
         }
     }
 
@@ -76,6 +76,7 @@ pub struct Stream {
     pub(crate) decoder: Decoder,
     pub(crate) chunks: Vec<Range<u64>>,
     pub(crate) context: Context,
+    pub(crate) has_waits: bool,
 }
 
 impl Stream {
@@ -149,10 +150,16 @@ impl Stream {
             return Err(Error::new(self.log.name(), Cause::Shrank));
         }
         self.log.progress.advance(length as u64);
-        if let Decoder::Perf(decoder) = &self.decoder {
-            batch.clear();
-            let add = |record: Decoded<'_>| batch.add(&record, &self.context);
-            decoder.for_each_record(&self.log, (bytes, range.start), add);
+        batch.clear();
+        match &self.decoder {
+            Decoder::Perf(decoder) => {
+                let add = |record: Decoded<'_>| batch.add(&record, &self.context);
+                decoder.for_each_record(&self.log, (bytes, range.start), add);
+            }
+            &Decoder::Pmclog(decoder) if self.has_waits => {
+                batch.add_records(decoder, bytes, range.start)
+            }
+            Decoder::Pmclog(_) => {}
         }
         Ok(Chunk { bytes, offset: range.start, batch, stream: self })
     }

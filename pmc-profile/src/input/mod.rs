@@ -15,5 +15,5 @@ mod window;
 pub use decoder::Decoder;
 pub use file::{LogFile, no_room};
 pub use outline::Outline;
-pub use sample::{RawSample, StackEnd};
+pub use sample::{RawSample, StackEnd, WAITS, Wait};
 pub use window::Window;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use pmclog_format::{Format, Kind, PmcId, RawRecord};
 
-use super::sample::RawSample;
+use super::sample::{RawSample, WAITS, Wait};
 use crate::error::{Cause, Warning};
 use crate::limits;
 
@@ -56,6 +56,7 @@ pub struct Outline {
     last_tally: usize,
     /// The least and greatest stamp of a sample.
     pub stamps: Option<(u64, u64)>,
+    pub has_waits: bool,
     pub deepest: Deepest,
     pub warnings: Vec<Warning>,
     /// Where another log begins, and so this one ends.
@@ -78,6 +79,12 @@ impl Outline {
         self.widen_stamps((stamp, stamp));
     }
 
+    pub fn add_wait(&mut self, sample: &RawSample<'_>) {
+        let deepest = self.deepest;
+        self.add_sample(sample);
+        (self.deepest, self.has_waits) = (deepest, true);
+    }
+
     #[inline]
     fn widen_stamps(&mut self, (first, last): (u64, u64)) {
         let (least, greatest) = self.stamps.unwrap_or((first, last));
@@ -96,6 +103,9 @@ impl Outline {
             // These may be as many as the samples, and the history has no use for them.
             Kind::ContextSwitch | Kind::ProcessExit | Kind::ThreadExit | Kind::Unknown(_) => return,
             Kind::UserData if raw.is_sample_note() => return,
+            Kind::UserData if raw.is_wait() => {
+                return Wait::in_record(raw).iter().for_each(|(sample, _)| self.add_wait(sample));
+            }
             Kind::UserData if raw.is_label_set() => {
                 self.has_labels = true;
                 return;
@@ -114,8 +124,9 @@ impl Outline {
         }
     }
 
+    /// Without the waits.
     pub fn samples(&self) -> u64 {
-        self.tallies.iter().map(|tally| tally.samples).sum()
+        self.tallies.iter().filter(|tally| tally.counter != WAITS).map(|tally| tally.samples).sum()
     }
 
     /// Adds the outline of what follows in the same file.
@@ -130,6 +141,7 @@ impl Outline {
             self.count(kind, count);
         }
         self.has_labels |= next.has_labels;
+        self.has_waits |= next.has_waits;
         if let Some(stamps) = next.stamps {
             self.widen_stamps(stamps);
         }

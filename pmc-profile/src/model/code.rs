@@ -75,6 +75,8 @@ impl Function {
     pub const CUT: &'static str = "[cut]";
     /// The name of the code that a virtual machine ran.
     pub const GUEST: &'static str = "[guest]";
+    /// The name of the waits that were recorded without their stacks.
+    pub const NO_STACK: &'static str = "[no stack]";
     /// The name of the samples that were dropped while they waited for their user stack.
     pub const LOST: &'static str = "[lost]";
 

@@ -18,6 +18,6 @@ pub use contents::Contents;
 pub use labels::Labels;
 pub use profile::Profile;
 pub use qualifier::Qualifier;
-pub use rows::{Cut, Group, Row, Task, TimedSample};
+pub use rows::{Cut, Group, Row, State, Task, TimedSample};
 pub use table::{FileId, FunctionId, GroupId, Id, ImageId, LocationId, StackId, Table};
 pub use weight::{Unit, Weighting};

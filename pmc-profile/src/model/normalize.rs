@@ -170,7 +170,7 @@ impl Profile {
         });
         let mut spreads = vec![Spread::default(); positions.len()];
         for row in &self.rows {
-            spreads[position_of[row.group]].add(row);
+            spreads[position_of[row.group]].add(row, self[row.group].state.is_some());
         }
         let units = positions.into_iter().map(|(event, position)| {
             let unit = spreads[position].choose(self.weighting, self.weight_unit(&event));

@@ -22,6 +22,32 @@ pub enum Cut {
     Other,
 }
 
+/// What a thread was doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum State {
+    /// It had a CPU.
+    Running,
+    /// It waited for one.
+    Runnable,
+    /// It waited for something else.
+    Blocked,
+}
+
+impl State {
+    /// In their order.
+    pub const ALL: [Self; 3] = [Self::Running, Self::Runnable, Self::Blocked];
+
+    /// What users call it.
+    pub fn name(self) -> &'static str {
+        ["running", "runnable", "blocked"][self as usize]
+    }
+
+    /// The one with that name.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|state| state.name() == name)
+    }
+}
+
 /// A process or thread. A process that execs another program becomes another task.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Task {
@@ -47,6 +73,8 @@ pub struct Group {
     pub thread: Option<Task>,
     /// Their CPU.
     pub cpu: Option<u16>,
+    /// Their state, if their event is `off-cpu` or `wall`.
+    pub state: Option<State>,
     /// Their labels.
     pub labels: Labels,
     /// Whether they were [lost](crate::Function::LOST), so that only their event is known.
@@ -117,8 +145,10 @@ pub struct TimedSample {
     pub is_idle: bool,
     /// The events or nanoseconds that it stands for.
     pub weight: u64,
-    /// Its time on the inputs' clock; 0 if its log has no time scale.
+    /// Its time on the inputs' clock, or the start of a wait; 0 if its log has no time scale.
     pub nanoseconds: u64,
+    /// For a wait its own nanoseconds, if those are known; else 0.
+    pub length: u64,
     /// Where its record starts in its log.
     pub offset: u64,
 }

@@ -47,7 +47,9 @@ pub struct Spread {
 }
 
 impl Spread {
-    pub fn add(&mut self, row: &Row) {
+    /// Waits are shown in time even if all are as long.
+    pub fn add(&mut self, row: &Row, has_state: bool) {
+        self.varies |= has_state;
         let first = *self.first.get_or_insert_with(|| row.weight / row.samples.max(1));
         let weight = u128::from(first) * u128::from(row.samples);
         self.varies |=

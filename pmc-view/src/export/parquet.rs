@@ -26,6 +26,7 @@ const SCHEMA: &str = "message sample {
     optional binary event (STRING);
     optional binary process (STRING);
     optional binary thread (STRING);
+    optional binary state (STRING);
     optional binary function (STRING);
     optional binary image (STRING);
     optional int64 time (TIMESTAMP(MICROS,true));
@@ -102,7 +103,7 @@ impl Columns<'_> {
         let microseconds = |time| self.started?.checked_add(time)?.as_micros().try_into().ok();
 
         label(&mut out, Labels::HOST)?;
-        for by in [By::Event, By::Process, By::Thread] {
+        for by in [By::Event, By::Process, By::Thread, By::State] {
             optional::<ByteArrayType>(
                 &mut out,
                 groups().map(|own| Some((&*by.value(own)).into())),

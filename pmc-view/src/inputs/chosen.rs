@@ -1,6 +1,6 @@
 //! The records of a log, less the samples that the options leave out.
 
-use pmc_profile::{Chunk, Profile, Query, Recording, Sample};
+use pmc_profile::{Chunk, Piece, Profile, Query, Recording, Sample};
 use pmclog_format::{Kind, RawRecord};
 
 use super::open::require_log;
@@ -56,6 +56,15 @@ impl<'a> Chosen<'a> {
         self.choice.is_none_or(|(query, profile)| query.takes(sample, profile))
     }
 
+    /// The parts of a wait that lie in the times that are chosen, if that cuts it.
+    pub fn pieces_of(&self, wait: &Sample<'_>) -> Option<Vec<Piece>> {
+        let selection = &self.choice?.0.selection;
+        let is_whole = |own: &Vec<Piece>| matches!(&own[..], [only] if only.weight == wait.period);
+        (wait.raw.is_wait() && !selection.seconds.is_empty())
+            .then(|| selection.pieces_of(wait, None))
+            .filter(|pieces| !is_whole(pieces))
+    }
+
     /// Those of one chunk. A sample's note goes with its sample.
     pub fn records<'c>(&self, chunk: Chunk<'c>) -> impl Iterator<Item = RawRecord<'c>> + use<'c> {
         let (takes_all, mut taken) = (self.takes_all(), Vec::new());
@@ -70,6 +79,7 @@ impl<'a> Chosen<'a> {
             let sample = match raw.kind() {
                 _ if takes_all => None,
                 Kind::CallChain | Kind::PcSample => Some(raw.offset()),
+                _ if raw.is_wait() => Some(raw.offset()),
                 _ => raw.is_sample_note().then(|| raw.offset() + raw.bytes().len() as u64),
             };
             sample.is_none_or(|offset| taken.binary_search(&offset).is_ok())

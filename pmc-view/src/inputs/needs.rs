@@ -1,6 +1,6 @@
 //! What a view may need of an input, and how to record it if it is lacking.
 
-use pmc_profile::{Contents, Detail, ImportKind, Query, Weighting};
+use pmc_profile::{Contents, Detail, ImportKind, Query, Role, Weighting};
 
 use super::open::Summary;
 use crate::error::Error;
@@ -16,6 +16,7 @@ pub enum Need {
     Cpus,
     Periods,
     Lines,
+    Waits,
 }
 
 impl Need {
@@ -36,7 +37,7 @@ impl Need {
 
     fn is_in(self, contents: &Contents) -> bool {
         match self {
-            Self::Records => false,
+            Self::Records | Self::Waits => false,
             Self::Samples => contents.samples,
             Self::Times => contents.times,
             Self::Processes => contents.processes,
@@ -59,6 +60,7 @@ impl Need {
             Self::Threads => ("threads", "tid"),
             Self::Cpus => ("CPUs", "cpu"),
             Self::Periods => ("periods", "period"),
+            Self::Waits => ("waits", ""),
             Self::Lines => ("source lines", "srcline"),
         }
     }
@@ -66,6 +68,7 @@ impl Need {
     fn cure(self, kind: Option<ImportKind>) -> String {
         use ImportKind::{CallGraph, Dtrace, PerfScript};
         match (kind, self) {
+            (_, Self::Waits) => "record with `pmcstat-rs --off-cpu`",
             (None, Self::Cpus) => "record with `perf record --sample-cpu`",
             (None, Self::Times) => "record with `perf record --timestamp`",
             (None, _) => "record with perf or pmcstat-rs",
@@ -86,7 +89,11 @@ impl Need {
 
 impl Summary {
     pub fn has(&self, need: Need) -> bool {
-        need.is_in(&self.contents) || need == Need::Records && self.facts.is_some()
+        match need {
+            Need::Records => self.facts.is_some(),
+            Need::Waits => self.events.iter().any(|event| event.role == Role::Waiting),
+            _ => need.is_in(&self.contents),
+        }
     }
 
     pub fn require(&self, need: Need) -> Result<(), Error> {
@@ -99,6 +106,8 @@ impl Summary {
         let has_stamps = capture.is_some_and(|own| own.is_none_or(|own| !own.lacks_times));
         if need == Need::Times && has_stamps {
             Error::NoTimeScale { input }
+        } else if need == Need::Waits && self.contents.samples {
+            Error::NoWaits { input }
         } else if self.contents.samples {
             Error::Lacks { input, wanted, cure }
         } else {

@@ -138,6 +138,9 @@ impl<'a> Inputs<'a> {
     pub fn find_event(&self, wanted: &str) -> Result<String, Error> {
         let exact = self.all_events().find(|event| event.name == *wanted);
         let found = exact.or_else(|| self.all_events().find(|event| event.is_called(wanted)));
+        if found.is_none() && [Event::OFF_CPU, Event::WALL].contains(&wanted) {
+            self.require(Need::Waits)?;
+        }
         found.map(|event| event.name.clone()).ok_or_else(|| Error::NoSuchEvent {
             input: self.summaries[0].name.clone(),
             wanted: wanted.into(),
@@ -396,7 +399,8 @@ impl<'a> Inputs<'a> {
             unit => unit_name(unit),
         };
         let is_pprof = self.summaries.iter().any(|input| input.kind == Some(ImportKind::Pprof));
-        let cause = if is_pprof { "" } else { "the periods differ, so " };
+        let has_states = profile.groups().iter().any(|group| group.state.is_some());
+        let cause = if is_pprof || has_states { "" } else { "the periods differ, so " };
         if self.choice.query().weighting == Weighting::Auto {
             self.messages
                 .note(&format!("{cause}the counts are {what}; --weight samples counts samples"));

@@ -39,6 +39,9 @@ pub fn explain(choice: &Choice, all: &Profile, inputs: &[Summary]) -> Vec<String
     if !selection.cpus.is_empty() {
         lines.push(format!("the CPUs are: {}", titles(By::Cpu)));
     }
+    if !selection.states.is_empty() {
+        lines.push(format!("the states are: {}", titles(By::State)));
+    }
     if !selection.labels.is_empty() {
         let pairs =
             |row: &Row| all[row.group].labels.iter().map(|(key, value)| format!("{key}={value}"));

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use pmc_profile::{Detail, Function, Group, Query, Split, Task};
+use pmc_profile::{Detail, Function, Group, Query, Split, State, Task};
 
 /// What samples are told apart by.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,6 +18,8 @@ pub enum By {
     Thread,
     Cpu,
     Event,
+    /// Running, runnable or blocked.
+    State,
     /// The value of the label with this key.
     Label(String),
 }
@@ -35,9 +37,10 @@ impl FromStr for By {
             "thread" => Self::Thread,
             "cpu" => Self::Cpu,
             "event" => Self::Event,
+            "state" => Self::State,
             _ => Self::Label(
                 (text.strip_prefix("label:").filter(|key| !key.is_empty()))
-                    .ok_or("give function, image, line, process, comm, thread, cpu, event or label:KEY")?
+                    .ok_or("give function, image, line, process, comm, thread, cpu, event, state or label:KEY")?
                     .into(),
             ),
         })
@@ -91,6 +94,7 @@ impl By {
             Self::Process | Self::Comm => name(&group.process).into(),
             Self::Thread => name(&group.thread).into(),
             Self::Cpu => group.cpu.unwrap_or(0).to_string().into(),
+            Self::State => group.state.unwrap_or(State::Running).name().into(),
             Self::Label(key) => group.labels.get(key).unwrap_or("[none]").into(),
             _ => Cow::from(&*group.event),
         }

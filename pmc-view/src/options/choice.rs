@@ -3,7 +3,7 @@
 use std::ops::{Range, RangeInclusive};
 
 use clap::{Args, ValueEnum};
-use pmc_profile::{FrameFilter, Glob, Query, Root, Selection, Side, Weighting};
+use pmc_profile::{FrameFilter, Glob, Query, Root, Selection, Side, State, Weighting};
 use regex::Regex;
 
 use super::by::By;
@@ -48,7 +48,10 @@ pub struct Choice {
     /// Samples with this label, whose value may have wildcards; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = values::pair)]
     label: Vec<(String, String)>,
-    /// Drop, instead of keep, what --pid, --tid, --comm, --cpu, --time and --label match
+    /// Time in these states: running, runnable or blocked
+    #[arg(long, value_name = "STATE", value_delimiter = ',', value_parser = values::state)]
+    state: Vec<State>,
+    /// Drop, instead of keep, what --pid, --tid, --comm, --cpu, --time, --state and --label match
     #[arg(long)]
     invert: bool,
     /// Samples taken in user code
@@ -84,7 +87,7 @@ pub struct Choice {
     /// Leave C++ and Rust names mangled
     #[arg(long)]
     no_demangle: bool,
-    /// Add a root frame: process, comm, thread, cpu or label:KEY; repeatable
+    /// Add a root frame: process, comm, thread, cpu, state or label:KEY; repeatable
     #[arg(long, value_name = "WHAT", value_parser = values::group)]
     pub group_by: Vec<By>,
     /// Count samples, or the events or time that they stand for; auto does that where periods differ
@@ -94,7 +97,7 @@ pub struct Choice {
 
 impl Choice {
     pub fn check(&self) -> Result<(), Error> {
-        let reason = "--invert needs --pid, --tid, --comm, --cpu, --time or --label";
+        let reason = "--invert needs --pid, --tid, --comm, --cpu, --time, --state or --label";
         refuse_if(self.invert && self.selection().is_empty(), reason)
     }
 
@@ -141,6 +144,7 @@ impl Choice {
             cpus: self.cpu.iter().cloned().flatten().collect(),
             names: globs(&self.comm),
             seconds: self.time.clone(),
+            states: self.state.clone(),
             labels,
             is_inverted: self.invert,
         }
@@ -184,6 +188,7 @@ impl Choice {
             each("--cpu", self.cpu.iter().map(cpus)),
             each("--time", self.time.iter().map(seconds)),
             each("--label", self.label.iter().map(|(key, value)| format!("{key}={value}"))),
+            each("--state", self.state.iter().map(|state| state.name())),
             flag("--invert", self.invert),
             flag("--user", self.user),
             flag("--kernel", self.kernel),

@@ -81,10 +81,14 @@ pub fn group(text: &str) -> Result<By, &'static str> {
     text.parse()
         .ok()
         .filter(|by: &By| !by.is_of_frames())
-        .ok_or("give process, comm, thread, cpu, event or label:KEY")
+        .ok_or("give process, comm, thread, cpu, event, state or label:KEY")
 }
 
 pub fn placed_file(text: &str) -> Result<(PathBuf, u64), &'static str> {
     let placed = text.rsplit_once(':').and_then(|(path, base)| Some((path.into(), number(base)?)));
     Ok(placed.unwrap_or((text.into(), 0)))
+}
+
+pub fn state(text: &str) -> Result<pmc_profile::State, &'static str> {
+    pmc_profile::State::named(text).ok_or("give running, runnable or blocked")
 }

@@ -37,6 +37,17 @@ pub fn visible<M>(
     grow(Pruning { least: *sizes.select_nth_unstable(extra).1 + 1, ..pruning })
 }
 
+/// That of the greatest of the amounts running, runnable and blocked; paler as its share falls.
+pub fn colour_of_states(amounts: [u64; 3]) -> Color {
+    const COLOURS: [[f64; 3]; 3] =
+        [[245.0, 150.0, 60.0], [200.0, 120.0, 220.0], [90.0, 160.0, 240.0]];
+    let (most, colour) =
+        amounts.into_iter().zip(COLOURS).max_by_key(|own| own.0).unwrap_or_default();
+    let share = most as f64 / amounts.iter().map(|&own| own as f64).sum::<f64>().max(1.0);
+    let [r, g, b] = colour.map(|own| (own * share + 235.0 * (1.0 - share)) as u8);
+    Color { r, g, b }
+}
+
 /// How a box looks, and what follows its name in brackets. That must have no brackets of its own.
 pub struct Paint {
     pub colour: Color,

@@ -126,6 +126,7 @@ pub fn headings(by: &By) -> (Vec<&str>, usize) {
         By::Thread => (vec!["PID", "TID", "Thread"], 2),
         By::Cpu => (vec!["CPU"], 1),
         By::Event => (vec!["Event"], 0),
+        By::State => (vec!["State"], 0),
         By::Label(key) => (vec![key], 0),
     }
 }

@@ -70,7 +70,7 @@ impl View for Export {
         if self.to == Target::Firefox {
             inputs.require(Need::Times)?;
         }
-        let mut query = Query { keeps_samples, ..inputs.query() };
+        let mut query = Query { keeps_samples, with_wall: !keeps_samples, ..inputs.query() };
         query.split.labels |= matches!(self.to, Target::Pprof | Target::Parquet);
         let mut wanted = query.clone();
         match self.to {

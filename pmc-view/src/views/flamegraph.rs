@@ -6,7 +6,7 @@ use std::path::Path;
 use clap::Args;
 use pmc_output::privacy;
 use pmc_output::text::{amount, with_commas};
-use pmc_profile::{Branch, CallTree, Costs, Measure, Node, Pair, Profile, Root, Unit};
+use pmc_profile::{Branch, CallTree, Costs, Measure, Node, Pair, Profile, Root, State, Unit};
 
 use crate::error::Error;
 use crate::inputs::{Caption, Inputs};
@@ -66,6 +66,9 @@ impl View for Flamegraph {
         let caption = inputs.caption(&profile);
         match ratio {
             Some(events) => Ok(self.draw_ratio(&profile, &Ratio::new(events), &caption, out)?),
+            None if profile.groups().iter().any(|group| group.state.is_some()) => {
+                Ok(self.draw_states(&profile, &caption, out)?)
+            }
             None => Ok(self.draw(&profile, &caption, out)?),
         }
     }
@@ -107,6 +110,41 @@ impl Flamegraph {
             caption.amount()
         );
         self.picture(legend, caption).draw(profile, &self.tree(&Costs::of(profile)), paint, out)
+    }
+
+    /// Each frame has the colour of the state that it was mostly in.
+    fn draw_states(
+        &self,
+        profile: &Profile,
+        caption: &Caption,
+        out: &mut Output<'_>,
+    ) -> io::Result<()> {
+        let costs = Costs::new(profile, |row| {
+            let (size, state) = (profile.amount(row), profile[row.group].state);
+            let sides = [State::Runnable, State::Blocked]
+                .map(|own| if state == Some(own) { size } else { 0 });
+            Pair { size, sides }
+        });
+        let paint = |node: &Node<Pair>| {
+            let Pair { size, sides: [runnable, blocked] } =
+                if self.callers { node.cost.own } else { node.cost.total };
+            let amounts = [size - runnable - blocked, runnable, blocked];
+            let parts = State::ALL.into_iter().zip(amounts).filter(|part| part.1 > 0);
+            let parts = parts
+                .map(|(state, own)| format!("; {} {}", state.name(), amount(own, caption.unit)));
+            let whole =
+                format!("{}, {}", amount(node.size, caption.unit), caption.share(node.size));
+            Paint {
+                colour: flame::colour_of_states(amounts),
+                words: whole + &String::from_iter(parts),
+            }
+        };
+        let legend = format!(
+            "{}: {}; running orange, runnable purple, blocked blue, mixed paler",
+            caption.event,
+            caption.amount()
+        );
+        self.picture(legend, caption).draw(profile, &self.tree(&costs), paint, out)
     }
 
     /// Draws the first event, red where the ratio is above its overall value and blue below.

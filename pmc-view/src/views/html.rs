@@ -4,7 +4,7 @@ use std::path::Path;
 
 use clap::Args;
 use pmc_output::privacy;
-use pmc_profile::{Axis, Event, Profile, Source};
+use pmc_profile::{Axis, Event, Profile, Query, Source};
 
 use crate::error::Error;
 use crate::inputs::{Inputs, Need};
@@ -52,7 +52,7 @@ impl View for Html {
         let columns = if samples > LARGE { COLUMNS_OF_LARGE } else { COLUMNS };
         let span = inputs.span().filter(|_| inputs.have(Need::Times));
         let axis = span.map(|span| Axis::fitting(&span, columns));
-        let mut query = inputs.query();
+        let mut query = Query { with_wall: true, ..inputs.query() };
         query.split.labels = true;
         let mut wanted = query.clone();
         By::Thread.split(&mut wanted.split);

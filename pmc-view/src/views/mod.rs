@@ -19,6 +19,7 @@ mod summary;
 mod timeline;
 mod top;
 mod trace;
+mod waits;
 
 use crate::view::Entry;
 
@@ -36,6 +37,7 @@ pub fn all() -> Vec<Entry> {
         Entry::of::<annotate::Annotate>(),
         Entry::of::<diff::Diff>(),
         Entry::of::<timeline::Timeline>(),
+        Entry::of::<waits::Waits>(),
         Entry::of::<ibs::Ibs>(),
         Entry::of::<browse::Browse>(),
         Entry::of::<html::Html>(),

@@ -88,7 +88,8 @@ impl<'a> Lines<'a> {
             let labels = group.labels.iter().filter(|(key, _)| shows_host || *key != Labels::HOST);
             let labels: String = labels.map(|(key, value)| format!(" {key}={value}")).collect();
             let thread = By::Thread.value(group);
-            printable(&format!("{cpu} {thread} {pid}/{tid}{labels} {} ", group.event)).into()
+            let state = group.state.map_or(String::new(), |own| format!(" {}", own.name()));
+            printable(&format!("{cpu} {thread} {pid}/{tid}{labels} {}{state} ", group.event)).into()
         };
         let names = profile.functions().map(|function| folded_frame(&function.name).into());
         Self { profile, has_times, is_json: false, groups: profile.groups().map(describe), names }
@@ -100,6 +101,7 @@ impl<'a> Lines<'a> {
             let object = json::compact(&json!({
                 "event": *group.event, "cpu": group.cpu, "pid": pid, "tid": tid,
                 "process": By::Process.value(group), "thread": By::Thread.value(group),
+                "state": By::State.value(group),
                 "labels": Value::from_iter(group.labels.iter()),
             }));
             format!(r#",{},"period":"#, &object[1..object.len() - 1])

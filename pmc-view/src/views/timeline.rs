@@ -9,7 +9,7 @@ use clap::Args;
 use pmc_output::names::shorten_name;
 use pmc_output::privacy;
 use pmc_output::text::{counted, number, printable};
-use pmc_profile::{Axis, Detail, Profile, Track};
+use pmc_profile::{Axis, Detail, Event, Profile, Track};
 use serde_json::json;
 
 use crate::error::{Error, refuse_if};
@@ -21,6 +21,7 @@ use crate::render::{labels, table};
 use crate::view::{Spec, TABLE_FORMATS, View};
 
 const LEVELS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+const STATE_MARKS: [char; 3] = ['█', '▒', '─'];
 const NAME_WIDTH: usize = 20;
 const FUNCTION_WIDTH: usize = 28;
 const COUNT_WIDTH: usize = 8;
@@ -59,6 +60,8 @@ impl View for Timeline {
             [(Need::Cpus, By::Cpu), (Need::Threads, By::Thread), (Need::Processes, By::Comm)];
         let default =
             tracks_by.into_iter().find(|own| inputs.have(own.0)).map_or(By::Function, |own| own.1);
+        let is_of_waits = [Event::OFF_CPU, Event::WALL].contains(&inputs.event());
+        let default = if is_of_waits && inputs.have(Need::Threads) { By::Thread } else { default };
         let by = self.by.as_ref().or(inputs.choice.group_by.first()).unwrap_or(&default);
         let span = self.span(&inputs);
         let name_width = if by.shows_frames() { FUNCTION_WIDTH } else { NAME_WIDTH };
@@ -78,7 +81,8 @@ impl View for Timeline {
         let hidden = self.limit.split_off(&mut tracks, out.format).len();
         let mut markers = inputs.markers();
         markers.retain(|(at, _)| query.selection.seconds.is_empty() || span.contains(at));
-        let drawing = Drawing { caption: inputs.caption(&profile), axis, all, tracks, markers };
+        let (caption, shows_states) = (inputs.caption(&profile), is_of_waits && *by == By::Thread);
+        let drawing = Drawing { caption, axis, all, tracks, markers, shows_states };
         Ok(if out.is_text() {
             drawing.write_text(name_width, hidden, out)
         } else {
@@ -151,6 +155,8 @@ struct Drawing {
     all: Track,
     tracks: Vec<(String, Track)>,
     markers: Vec<(f64, u32)>,
+    /// Whether each track is a thread's, and so is in one state at a time.
+    shows_states: bool,
 }
 
 impl Drawing {
@@ -166,20 +172,18 @@ impl Drawing {
                 json!({
                     "name": name, "from": at(column), "to": at(column + 1),
                     "samples": own.samples, "busy": own.busy, "idle": own.idle,
+                    "running": own.states[0], "runnable": own.states[1], "blocked": own.states[2],
                 })
             })
         });
-        table::write_data(
-            &facts,
-            "rows",
-            &["name", "from", "to", "samples", "busy", "idle"],
-            rows,
-            out,
-        )
+        let fields =
+            ["name", "from", "to", "samples", "busy", "idle", "running", "runnable", "blocked"];
+        let has_states = self.all.columns.values().any(|column| column.states != [0; 3]);
+        table::write_data(&facts, "rows", &fields[..if has_states { 9 } else { 6 }], rows, out)
     }
 
     fn write_text(&self, name_width: usize, hidden: usize, out: &mut dyn Write) -> io::Result<()> {
-        let Self { caption, axis, all, tracks, markers } = self;
+        let Self { caption, axis, all, tracks, markers, shows_states } = self;
         caption.write(&format!(", {} s in each column", axis.step), out)?;
         let has_idle = all.idle > 0;
         let count_width =
@@ -193,17 +197,21 @@ impl Drawing {
         if has_idle {
             line("", "Busy", "Idle", "")?;
         }
-        let mut draw = |name: &str, track: &Track, most: u64| {
-            let level =
-                |column| (8 * u128::from(track.busy_in(column))).div_ceil(most.max(1).into());
-            let cells: String =
-                (0..axis.columns).map(|column| LEVELS[level(column) as usize]).collect();
+        let mut draw = |name: &str, track: &Track, most: Option<u64>| {
+            let level = |column, most: u64| {
+                LEVELS
+                    [(8 * u128::from(track.busy_in(column))).div_ceil(most.max(1).into()) as usize]
+            };
+            let cell = |column| {
+                most.map_or_else(|| state_mark(track, column, axis), |most| level(column, most))
+            };
+            let cells: String = (0..axis.columns).map(cell).collect();
             let [busy, idle] =
                 [track.busy, track.idle].map(|sum| format!(" {}", number(sum, caption.unit)));
             line(name, &busy, &idle, &cells)
         };
-        draw("all", all, peak(all))?;
-        let most = tracks.iter().map(|(_, track)| peak(track)).max().unwrap_or(0);
+        draw("all", all, Some(peak(all)))?;
+        let most = tracks.iter().map(|(_, track)| peak(track)).max().filter(|_| !shows_states);
         tracks.iter().try_for_each(|(name, track)| draw(name, track, most))?;
         if !markers.is_empty() {
             let mut cells = vec![' '; axis.columns];
@@ -216,11 +224,18 @@ impl Drawing {
         let ticks: String = ticks.map(|column| format!("╵{:9}", axis.label(column))).collect();
         line("seconds", "", "", &ticks)?;
         writeln!(out)?;
+        if *shows_states {
+            let [running, runnable, blocked] = STATE_MARKS;
+            writeln!(out, "Mostly {running} running, {runnable} runnable, {blocked} blocked.")?;
+        }
         if hidden > 0 {
             writeln!(out, "{}; --limit 0 shows all.", counted(hidden as u64, "more row"))?;
         }
         for (seconds, value) in markers.iter().take(MAX_MARKERS_LISTED) {
             writeln!(out, "Marker {value:#x} at {seconds:.3} s")?;
+        }
+        if *shows_states {
+            return Ok(());
         }
         let (from, to) = self.busiest();
         writeln!(out, "Busiest: --time {}..{}", axis.label(from), axis.label(to))
@@ -234,6 +249,13 @@ impl Drawing {
         let before = (0..first).rev().take_while(is_busy).count();
         (first - before, first + (first..columns).take_while(is_busy).count())
     }
+}
+
+/// That of the state in which a thread spent most of a column, if it spent a quarter in any.
+fn state_mark(track: &Track, column: usize, axis: &Axis) -> char {
+    let states = track.columns.get(&column).map(|column| column.states).unwrap_or_default();
+    let chief = states.into_iter().zip(STATE_MARKS).max_by_key(|own| own.0);
+    chief.filter(|own| own.0 as f64 >= axis.step * 1e9 / 4.0).map_or(' ', |own| own.1)
 }
 
 fn peak(track: &Track) -> u64 {

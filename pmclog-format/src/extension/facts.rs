@@ -67,6 +67,8 @@ facts! {
         lacks_tasks: bool,
         /// Whether it is unknown if whole CPUs were sampled, whatever the counters' ids say.
         lacks_scope: bool,
+        /// How much it tells of waits.
+        waits: WaitDetail,
     }
 
     /// The CPU time of all that was sampled. It comes at the end, if an event left out the kernel.
@@ -231,7 +233,67 @@ facts! {
         /// The labels, each key once.
         labels: Vec<Label>,
     }
+
+    /// A stack, as a sample would have it. It precedes the [`Wait`]s that refer to it.
+    Stack {
+        /// The number by which they do so, from 1 on.
+        id: u64,
+        /// Innermost first.
+        addresses: Vec<u64>,
+        /// Whether outer frames are known to be missing.
+        is_cut: bool,
+        /// Whether they are because the copy of the stack ended.
+        has_copy_ended: bool,
+    }
+
+    /// A time in which a thread had no CPU, and which ends at the record's stamp.
+    Wait {
+        /// Its process.
+        pid: i32,
+        /// Its thread.
+        tid: u32,
+        /// The CPU that it came back to.
+        cpu: u32,
+        /// Whether it could have run.
+        is_runnable: bool,
+        /// In nanoseconds; 0 for a sum of waits whose times are not known.
+        length: u64,
+        /// The nanoseconds that it stands for, which are more if short waits were thinned.
+        weight: u64,
+        /// Its [`Stack`]; 0 for none.
+        stack: u64,
+        /// Its [`LabelSet`]; 0 for none.
+        label_set: u64,
+        /// The stack of the thread that woke it; 0 for none.
+        waker_stack: u64,
+        /// That thread's process.
+        waker_pid: i32,
+        /// That thread.
+        waker_tid: u32,
+    }
 }
+
+/// How much a log tells of waits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum WaitDetail {
+    /// Nothing.
+    #[default]
+    Nothing = 0,
+    /// Their lengths. A thread that blocked counts as blocked until it runs.
+    Lengths = 1,
+    /// Their stacks too.
+    Stacks = 2,
+    /// Their wakers too, and so the time from the waking to the CPU.
+    Wakers = 3,
+}
+
+as_number!(WaitDetail, |detail| detail as u64, |number| match number {
+    0 => WaitDetail::Nothing,
+    1 => WaitDetail::Lengths,
+    2 => WaitDetail::Stacks,
+    _ => WaitDetail::Wakers,
+});
 
 /// What an [`ImageInfo`] describes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -325,6 +387,8 @@ pub enum LossCause {
     LabelRecords = 9,
     /// Samples, or records of mappings and forks, found DTrace's buffer full.
     DtraceBufferFull = 10,
+    /// Records of waits found their buffer full.
+    Waits = 11,
     /// Records were dropped for a reason that this version does not know.
     Other = 255,
 }
@@ -341,11 +405,13 @@ as_number!(LossCause, |cause| cause as u64, |number| match number {
     8 => LossCause::LabelReads,
     9 => LossCause::LabelRecords,
     10 => LossCause::DtraceBufferFull,
+    11 => LossCause::Waits,
     _ => LossCause::Other,
 });
 
 pub(super) const SAMPLE_NOTE: u16 = 8;
 pub(super) const LABELS: u16 = 9;
+pub(super) const WAIT: u16 = 13;
 
 macro_rules! kinds {
     ($($number:literal => $variant:ident($type:ident),)*) => {
@@ -393,4 +459,6 @@ kinds! {
     9 => Labels(LabelSet),
     10 => Frames(Frames),
     11 => CpuTime(CpuTime),
+    12 => Stack(Stack),
+    13 => Wait(Wait),
 }

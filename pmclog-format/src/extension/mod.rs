@@ -5,15 +5,17 @@
 //! `docs/log-format.md` in the repository gives the bytes.
 
 mod facts;
+mod stacks;
 mod wire;
 
 use std::io;
 
 pub use facts::{
     CallKind, Capture, CpuTime, EventInfo, Extension, FrameKind, FrameRun, Frames, ImageBytes,
-    ImageInfo, ImageKind, Label, LabelSet, Loss, LossCause, Mapping, ReturnSite, SampleNote,
-    Symbol, Symbols,
+    ImageInfo, ImageKind, Label, LabelSet, Loss, LossCause, Mapping, ReturnSite, SampleNote, Stack,
+    Symbol, Symbols, Wait, WaitDetail,
 };
+pub use stacks::StackWriter;
 
 use crate::{Body, Error, ErrorKind, Format, Kind, RawRecord, Record, UserData};
 
@@ -76,6 +78,12 @@ impl RawRecord<'_> {
     #[inline]
     pub fn is_label_set(&self) -> bool {
         self.is_extension_of_kind(facts::LABELS)
+    }
+
+    /// Whether this is a [`Wait`], which always fits in one record.
+    #[inline]
+    pub fn is_wait(&self) -> bool {
+        self.is_extension_of_kind(facts::WAIT)
     }
 
     #[inline]

@@ -30,7 +30,9 @@ pub fn check(options: &mut Options, flags: &str) -> Result<()> {
     let given = |among: &str| among.chars().find(|&flag| flags.contains(flag));
     let name = |flag| if flag == '@' { "a command".into() } else { format!("-{flag}") };
 
-    if options.stat {
+    if options.stat && options.off_cpu {
+        return refuse("--stat does not go with --off-cpu".into());
+    } else if options.stat {
         return match (given("@t"), flags.chars().find(|&flag| !"@tlpoqv".contains(flag))) {
             (None, _) => refuse("--stat needs a command or -t".into()),
             (_, Some(flag)) => refuse(format!("--stat does not go with -{flag}")),
@@ -59,6 +61,7 @@ pub fn check(options: &mut Options, flags: &str) -> Result<()> {
     }
     let for_sampling = [
         ("--freq", options.frequency.is_some()),
+        ("--off-cpu", options.off_cpu),
         ("--labels", options.labels),
         ("--tls", !options.variables.is_empty()),
         ("--unwind", options.unwind == Unwind::Dwarf),

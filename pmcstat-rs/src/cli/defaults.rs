@@ -2,11 +2,13 @@
 
 use pmclog_format::Mode;
 
-use super::{Options, Request};
+use super::{Options, Request, Toggles};
 use crate::events::Spec;
 use crate::failure::{Result, Status};
 
 const LOG: &str = "out.pmclog";
+/// Waits are in time, so the samples that they are added to must be too.
+const CLOCK: &str = "cpu-clock";
 
 /// Gives a command, `-t` or `--all` without any event flag its event and its log. `flags` are the
 /// short flags that were given, and gains those that they stand for.
@@ -30,7 +32,7 @@ pub fn complete_short_form(options: &mut Options, flags: &mut String) -> Result<
     };
     let mut toggles = options.toggles.clone();
     toggles.descendants = !options.whole_machine;
-    let spec = Spec::parse("cycles")?;
+    let spec = Spec::parse(if options.off_cpu { CLOCK } else { "cycles" })?;
     options.requests.push(Request { spec, mode, toggles, is_optional: false, is_default: true });
     flags.push(flag);
     options.is_short_form = true;
@@ -41,6 +43,11 @@ pub fn complete_short_form(options: &mut Options, flags: &mut String) -> Result<
 
 /// Fills in what depends on the system, or on the name of an output.
 pub fn complete(options: &mut Options, has_format: bool) -> Result<()> {
+    let first = options.requests.iter().find(|request| request.mode.is_sampling());
+    if let Some(first) = first.filter(|_| options.off_cpu && options.waits_like().is_none()) {
+        let toggles = Toggles { period: None, no_call_chains: false, ..first.toggles.clone() };
+        options.requests.push(Request { spec: Spec::parse(CLOCK)?, toggles, ..first.clone() });
+    }
     // On FreeBSD it depends on the event whether user callers would change the shares.
     if cfg!(target_os = "linux") || options.no_user_callers {
         for request in &mut options.requests {

@@ -66,6 +66,12 @@ impl Request {
         flags.iter().filter(|flag| flag.0).fold(PmcFlags(0), |all, flag| all | flag.1)
     }
 
+    /// Whether it samples by time.
+    pub fn is_clock(&self) -> bool {
+        let name = self.spec.common().map(|event| event.name);
+        self.mode.is_sampling() && matches!(name, Some("cpu-clock" | "task-clock"))
+    }
+
     pub fn has_call_chains(&self) -> bool {
         self.mode.is_sampling() && !self.toggles.no_call_chains
     }
@@ -177,6 +183,7 @@ pub struct Options {
     pub unwind: Unwind,
     pub stack_size: Option<u32>,
     pub no_user_callers: bool,
+    pub off_cpu: bool,
     /// `--all`.
     pub whole_machine: bool,
     /// Whether the command line names no event, but only what to profile.
@@ -203,6 +210,11 @@ impl Options {
     /// Whether to exit with the command's status, which pmcstat's own forms do not.
     pub fn passes_status_on(&self) -> bool {
         self.is_short_form || self.stat
+    }
+
+    /// With `--off-cpu`, the event whose threads' waits are recorded.
+    pub fn waits_like(&self) -> Option<&Request> {
+        self.requests.iter().find(|request| self.off_cpu && request.is_clock())
     }
 
     pub fn reads_labels(&self) -> bool {

@@ -192,6 +192,7 @@ impl Parser {
             "json" => options.json = true,
             "no-symbols" => options.no_symbols = true,
             "no-user-callers" => options.no_user_callers = true,
+            "off-cpu" => options.off_cpu = true,
             "all" => options.whole_machine = true,
             "stat" => options.stat = true,
             "help" => options.query = Some(Query::Help),

@@ -4,7 +4,7 @@ use std::io;
 
 use pmc_output::advice;
 use pmc_output::text::printable;
-use pmc_profile::{Detail, Function, Profile, Query, Recording, Selection, Split};
+use pmc_profile::{Detail, Function, Profile, Query, Recording, Selection, Split, State};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -38,7 +38,8 @@ impl Default for Settings {
 impl Settings {
     pub(super) fn query(&self, detail: Detail) -> Query {
         Query {
-            selection: self.selection.clone(),
+            // Like pmcstat, these know nothing of waits.
+            selection: Selection { states: vec![State::Running], ..self.selection.clone() },
             detail,
             split: Split { cpu: true, ..Split::default() },
             no_inline: detail != Detail::Address,

@@ -26,7 +26,15 @@ impl Analysis<'_> {
             ("#exec/elf", known_programs),
             ("#exec/unknown", unknown_programs),
             ("#exec handling errors", 0),
-            ("#samples/total", self.recording.events().iter().map(Event::samples).sum()),
+            (
+                "#samples/total",
+                self.recording
+                    .events()
+                    .iter()
+                    .filter(|own| own.is_sampled())
+                    .map(Event::samples)
+                    .sum(),
+            ),
             ("#samples/unclaimed", 0),
             ("#samples/unknown-object", without_file),
             ("#samples/unknown-function", without_symbol),

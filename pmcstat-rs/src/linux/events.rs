@@ -81,6 +81,9 @@ pub fn tick(spec: &Spec) -> Option<u64> {
 /// The parts of the event `NAME` or `PMU/NAME/`. There is at least one.
 pub fn parts(spec: &Spec, host: &Host) -> Result<Vec<Part>> {
     spec.refuse_others()?;
+    if let Some(source) = super::tracepoints::find(spec) {
+        return Ok(vec![Part::software(source?)]);
+    }
     let unknown = || spec.unknown(&list(&host.pmus));
     let mut pmus: Vec<_> = host.pmus.iter().collect();
     let mut event = spec.clone();

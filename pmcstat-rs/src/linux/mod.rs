@@ -20,6 +20,8 @@ mod stacks;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod tracepoints;
+mod waits;
 
 use crate::backend::{Counters, Kernel, Process, Targets};
 use crate::cli::Options;

@@ -94,6 +94,14 @@ pub fn negotiate(
                 wanted = vec![Part::software(Source::CPU_CLOCK)];
                 plan.requested = Some(std::mem::replace(&mut plan.name, "cpu-clock".into()));
             }
+            // Without the kernel, most would count nothing.
+            libc::EACCES | libc::EPERM if plan.settings.source.is_tracepoint() => {
+                return Err(spec.refuse(permission_cure(if request.mode.is_system() {
+                    0
+                } else {
+                    1
+                })));
+            }
             libc::EACCES | libc::EPERM if !plan.settings.exclude_kernel && !spec.kernel => {
                 plan.settings.exclude_kernel = true;
                 denial = Some(error);
@@ -269,6 +277,7 @@ fn rate(request: &Request, source: Source, frequency: Option<u64>, host: &Host) 
                 "--freq {frequency} is over the limit of {most}; raise kernel.perf_event_max_sample_rate"
             )));
         }
+        (None, None) if source.is_tracepoint() => Rate::Period(1),
         (None, frequency) => Rate::Frequency(frequency.unwrap_or(host.budget.frequency.min(most))),
     })
 }

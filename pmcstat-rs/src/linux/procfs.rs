@@ -165,6 +165,12 @@ pub fn maps(pid: i32) -> Vec<u8> {
         .unwrap_or_default()
 }
 
+/// The letter that `ps` shows for a thread's state.
+pub fn thread_state(pid: i32, tid: i32) -> Option<u8> {
+    let stat = std::fs::read(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
+    stat.rsplit(|&byte| byte == b')').next()?.get(1).copied()
+}
+
 /// Each with whether it is executable.
 pub fn mappings(pid: i32, maps: &[u8]) -> impl Iterator<Item = (Mmap<'_>, bool)> {
     let hex = |text: &str| u64::from_str_radix(text, 16).ok();

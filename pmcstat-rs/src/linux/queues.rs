@@ -24,6 +24,10 @@ const LONGEST_RECORD: usize = 64 << 10;
 pub enum Lane {
     Tasks,
     Samples,
+    /// With `--off-cpu`, the stacks of waits.
+    Waits,
+    /// And the smaller records that time them.
+    Switches,
 }
 
 struct Queue {
@@ -51,8 +55,11 @@ impl Queues {
         let mut size = first;
         let mut task_size =
             budget::ring_size(cpus.len(), false).max(wanted.unwrap_or(0)).next_power_of_two() / 4;
+        let sizes = |tasks: u64, samples: u64| {
+            [tasks, samples, samples / 2, tasks].map(|size| size.max(page_size()) as usize)
+        };
         loop {
-            match Self::map(cpus, [task_size, size].map(|size| size.max(page_size()) as usize)) {
+            match Self::map(cpus, &sizes(task_size, size)[..if options.off_cpu { 4 } else { 2 }]) {
                 Ok(queues) => {
                     if size < first && (wanted.is_some() || size < SMALL) {
                         warnings.add(format!("buffers are only {} KiB; {LIMITS}", size >> 10));
@@ -75,9 +82,11 @@ impl Queues {
         }
     }
 
-    fn map(cpus: &[u32], sizes: [usize; 2]) -> io::Result<Vec<Queue>> {
+    fn map(cpus: &[u32], sizes: &[usize]) -> io::Result<Vec<Queue>> {
         // The task lanes come first, so that a mapping precedes a sample with the same stamp.
-        let lanes = [Lane::Tasks, Lane::Samples].into_iter().zip(sizes);
+        let lanes = [Lane::Tasks, Lane::Samples, Lane::Waits, Lane::Switches]
+            .into_iter()
+            .zip(sizes.iter().copied());
         let queues = lanes.flat_map(|(lane, size)| {
             // A mapping's file must be opened before its process is gone.
             let wake_at = if lane == Lane::Tasks { 1 } else { size / 4 };

@@ -12,6 +12,8 @@ use super::labels::LabelReader;
 use super::{moved_text, procfs};
 use crate::log::{Journal, Spaces};
 
+const MAX_STRANGERS: usize = 1 << 16;
+
 #[derive(Default)]
 struct Process {
     /// The names of its living threads.
@@ -32,6 +34,8 @@ pub enum Scope {
 #[derive(Default)]
 pub struct Tasks {
     processes: HashMap<i32, Process>,
+    /// The names that have been logged of threads outside the targets.
+    strangers: HashMap<u32, Vec<u8>>,
     code: UserCode,
     pub spaces: Spaces,
     pub scope: Scope,
@@ -152,6 +156,39 @@ impl Tasks {
             _ => {}
         }
         None
+    }
+
+    /// Logs the `name` of a thread that is none of the targets', but has woken one.
+    pub fn name_stranger(
+        &mut self,
+        time: u64,
+        (pid, tid): (i32, u32),
+        name: &[u8],
+        journal: &mut Journal,
+    ) {
+        let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
+        if self.processes.contains_key(&pid)
+            || self.strangers.get(&tid).is_some_and(|own| own == name)
+        {
+            return;
+        }
+        if self.strangers.len() == MAX_STRANGERS {
+            self.strangers.clear();
+        }
+        self.strangers.insert(tid, name.into());
+        let of_process = procfs::thread_name(pid, pid).filter(|_| tid != pid.cast_unsigned());
+        let of_process = of_process.as_deref().unwrap_or(name);
+        // The record of its waking is a moment younger than the end of the wait.
+        let time = time.saturating_sub(1_000_000);
+        journal.record(
+            time,
+            Body::ProcessCreate(ProcessCreate::new(
+                pid,
+                0,
+                &of_process[..of_process.len().min(19)],
+            )),
+        );
+        journal.record(time, Body::ThreadCreate(ThreadCreate::new(tid, pid, 0, name)));
     }
 
     /// Lets go of the files that no process maps any more.

@@ -39,42 +39,45 @@ impl Labeller {
 impl Journal {
     /// Logs what the sample that follows has no room for: its labels, which are `captured` and those
     /// that its thread has published, and a very long period.
-    pub fn note_sample(
+    pub fn note_sample(&mut self, time: u64, task: (i32, u32), period: u64, captured: Labels) {
+        let mut note = SampleNote::default();
+        note.period = if period > SampleWord::MAX_PERIOD { period } else { 0 };
+        note.label_set = self.label_set(time, task, captured);
+        if note != SampleNote::default() {
+            self.extension(time, &Extension::SampleNote(note));
+        }
+    }
+
+    /// The id of a thread's labels at that time, or 0.
+    pub(super) fn label_set(
         &mut self,
         time: u64,
         (pid, tid): (i32, u32),
-        period: u64,
         mut captured: Labels,
-    ) {
+    ) -> u64 {
         if self.labeller.add_published(pid, tid, time, &mut captured).is_err() {
             self.loss(time, LossCause::LabelChanges, 1, None);
         }
         let Labeller { ids, count, .. } = &mut self.labeller;
         captured.sort_by(|a, b| a.0.cmp(&b.0));
         captured.dedup_by(|a, b| a.0 == b.0);
-
-        let mut note = SampleNote::default();
-        note.period = if period > SampleWord::MAX_PERIOD { period } else { 0 };
-        if let Some(&id) = ids.get(&captured) {
-            note.label_set = id;
-        } else if !captured.is_empty() {
-            if ids.len() == MAX_REMEMBERED {
-                ids.clear();
-            }
-            *count += 1;
-            let mut set = LabelSet::default();
-            (set.id, note.label_set) = (*count, *count);
-            set.labels.resize(captured.len(), Label::default());
-            set.labels
-                .iter_mut()
-                .zip(captured.clone())
-                .for_each(|(label, own)| (label.key, label.value) = own);
-            ids.insert(captured, set.id);
-            self.extension(time, &Extension::Labels(set));
+        if let Some(&id) = ids.get(&captured).or(captured.is_empty().then_some(&0)) {
+            return id;
         }
-        if note != SampleNote::default() {
-            self.extension(time, &Extension::SampleNote(note));
+        if ids.len() == MAX_REMEMBERED {
+            ids.clear();
         }
+        *count += 1;
+        let (id, mut set) = (*count, LabelSet::default());
+        set.id = id;
+        set.labels.resize(captured.len(), Label::default());
+        set.labels
+            .iter_mut()
+            .zip(captured.clone())
+            .for_each(|(label, own)| (label.key, label.value) = own);
+        ids.insert(captured, id);
+        self.extension(time, &Extension::Labels(set));
+        id
     }
 
     /// From now on, reads the labels that programs publish.

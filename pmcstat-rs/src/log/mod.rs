@@ -8,6 +8,7 @@ mod labels;
 mod scribe;
 mod spaces;
 mod symbols;
+mod waits;
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -18,13 +19,14 @@ use labels::Labeller;
 pub use labels::Labels;
 use pmc_image::{ElfAddress, ElfFile, Role};
 use pmclog_format::extension::{
-    Capture, EventInfo, Extension, ImageInfo, Loss, LossCause, Mapping, SampleWord,
+    Capture, EventInfo, Extension, ImageInfo, Loss, LossCause, Mapping, SampleWord, StackWriter,
 };
 use pmclog_format::{Allocate, Body, EventCode, Format, PmcFlags, Record};
 use scribe::{Batch, Scribe};
 pub use scribe::{Sink, Summary, without_files};
 pub use spaces::{Space, Spaces};
 pub use symbols::{NameSource, symbols_at};
+pub use waits::{Absence, Seen, Stretch};
 
 use crate::failure::Result;
 
@@ -41,6 +43,7 @@ pub struct Journal {
     last_sent: Instant,
     image_count: u32,
     labeller: Labeller,
+    stacks: StackWriter,
     scribe: Option<Scribe>,
     /// How long names can wait at first.
     rest: Duration,
@@ -68,6 +71,7 @@ impl Journal {
             last_sent: Instant::now(),
             image_count: 0,
             labeller,
+            stacks: StackWriter::default(),
             scribe: None,
             rest: Duration::ZERO,
             name,

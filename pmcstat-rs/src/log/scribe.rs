@@ -5,7 +5,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use pmc_profile::{Event, Facts, Live, Options};
+use pmc_profile::{Event, Facts, Live, Options, Sample};
 use pmclog_format::{Body, Format, Preamble, Record, Records};
 
 use super::symbols::{ImageChanges, Symbolizer};
@@ -44,6 +44,7 @@ pub struct Summary {
     pub samples: Vec<(String, u64)>,
     /// The CPU time that the samples stand for, as far as their rates tell it.
     pub sampled_time: Duration,
+    pub waits: u64,
     pub bytes: u64,
 }
 
@@ -126,14 +127,17 @@ impl Writer {
         self.sinks.iter_mut().try_for_each(|sink| sink.close())?;
 
         let events = live.events();
+        let (counters, waits): (Vec<_>, Vec<_>) =
+            events.iter().partition(|event| event.is_sampled());
         let sampling =
-            events.iter().filter(|event| event.mode.is_none_or(|mode| mode.is_sampling()));
+            counters.into_iter().filter(|event| event.mode.is_none_or(|mode| mode.is_sampling()));
         let by_frequency = live.events().iter().filter(|event| event.frequency > 0);
         let seconds = by_frequency.map(|event| event.samples() as f64 / event.frequency as f64);
         Ok(Summary {
             sampled_time: Duration::from_secs_f64(seconds.fold(0.0, f64::max)),
             facts: live.facts().clone(),
             samples: sampling.map(|event| (title(event), event.samples())).collect(),
+            waits: waits.into_iter().map(Event::samples).sum(),
             bytes: self.offset,
         })
     }
@@ -148,8 +152,13 @@ impl Writer {
         for (offset, batch) in batches {
             for raw in Records::new(self.format, &batch.bytes, offset).flatten() {
                 self.latest = self.latest.max(raw.time());
-                if let (Some(sample), Some(symbolizer)) = (live.push(&raw), &mut self.symbolizer) {
-                    symbolizer.note(&sample);
+                let mut note = |sample: &Sample<'_>| {
+                    self.symbolizer.iter_mut().for_each(|symbolizer| symbolizer.note(sample));
+                };
+                if raw.is_wait() {
+                    live.push_wait(&raw, note);
+                } else {
+                    live.push(&raw).iter().for_each(&mut note);
                 }
             }
             let retired = batch.images.retired.clone();

@@ -22,13 +22,22 @@ pub fn describe(log: &Path, options: &Options) -> Option<String> {
     // The log has its names, and debug files would only take time.
     let search = if options.no_symbols { pmc_profile::Options::default() } else { without_files() };
     let sources = Source::open(log, &search).ok()?;
-    let profile = sources.first()?.profile(&Query { no_inline: true, ..Query::default() }).ok()?;
+    let source = sources.first()?;
+    let events = Some(vec![source.events().first()?.name.clone()]);
+    let profile = source.profile(&Query { events, no_inline: true, ..Query::default() }).ok()?;
     let path = log.to_string_lossy();
     let path = shlex::try_quote(&path).ok()?;
+    let path = printable(&path);
+    if options.off_cpu {
+        return Some(format!(
+            "{}\nFor the waits, and a flame graph of all time:\n  pmc-view waits {path}\n  \
+             pmc-view flamegraph {path} --event wall -o out.svg\n",
+            table(&profile).unwrap_or_default()
+        ));
+    }
     Some(format!(
-        "{}\nFor a flame graph:\n  pmc-view flamegraph {} -o out.svg\n",
-        table(&profile)?,
-        printable(&path)
+        "{}\nFor a flame graph:\n  pmc-view flamegraph {path} -o out.svg\n",
+        table(&profile)?
     ))
 }
 

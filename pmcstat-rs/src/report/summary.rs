@@ -5,6 +5,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use pmc_output::text::counted;
+
 use super::hottest;
 use crate::cli::Options;
 use crate::failure::say;
@@ -27,8 +29,11 @@ pub struct Ended {
 pub fn print(summary: Option<&Summary>, options: &Options, ended: &Ended) {
     let losses = summary.map_or(Vec::new(), |summary| pmc_output::advice::losses(&summary.facts));
     let sampled = summary.map_or(Duration::ZERO, |summary| summary.sampled_time);
-    let gaps =
-        [failure(options, ended), unsampled_children(options, ended), waiting(ended, sampled)];
+    let gaps = [
+        failure(options, ended),
+        unsampled_children(options, ended),
+        waiting(ended, sampled).filter(|_| !options.off_cpu),
+    ];
     for warning in losses.into_iter().chain(gaps.into_iter().flatten()) {
         say(&format!("WARNING: {warning}"));
     }
@@ -43,6 +48,10 @@ pub fn print(summary: Option<&Summary>, options: &Options, ended: &Ended) {
         summary.samples.iter().map(|(event, samples)| format!("{samples} samples of {event}"));
     let samples =
         if options.samples() { samples.collect::<Vec<_>>().join(", ") } else { "counts".into() };
+    let samples = match options.off_cpu {
+        true => format!("{samples} and {}", counted(summary.waits, "wait")),
+        false => samples,
+    };
     let size = match summary.bytes {
         bytes @ ..1_000_000 => format!("{} kB", bytes.div_ceil(1000)),
         bytes => format!("{:.1} MB", bytes as f64 / 1e6),
@@ -101,7 +110,7 @@ fn waiting(ended: &Ended, sampled: Duration) -> Option<String> {
     (ended.elapsed >= 2 * LEAST_TIME && used < ended.elapsed / 2).then(|| {
         format!(
             "the threads mostly waited: they used {:.2} s of CPU time in {:.2} s, and samples show \
-             only that",
+             only that; --off-cpu records the waits too",
             used.as_secs_f64(),
             ended.elapsed.as_secs_f64()
         )

@@ -9,6 +9,7 @@ use pmclog_format::extension::{Capture, EventInfo, Extension, Label, LabelSet};
 use pmclog_format::{Allocate, Body, CpuType, EventCode, Initialize, Mode, PmcFlags, PmcId};
 
 use super::changes::{Journal, VERSION};
+use super::waits::Part;
 use crate::input::cores::{self, CORE_LABEL};
 
 /// The kernel's default for `perf_event_max_stack`.
@@ -54,7 +55,8 @@ impl<'a> Events<'a> {
             // An event that was asked for twice stays two.
             let repeat = repeats.entry(&event.name).and_modify(|n| *n += 1).or_insert(0);
             let first = *joined.entry((name.clone(), *repeat)).or_insert(index);
-            if first == index && (is_sampled[index] || !event.attributes.is_dummy()) {
+            let is_helper = event.attributes.is_dummy() || Part::of(event) == Part::Lengths;
+            if first == index && (is_sampled[index] || !is_helper) {
                 own.push((index, name));
             }
             let counter = PmcId::new(VERSION, None, mode, 0x0f + (first >> 8) as u8, first as u8);

@@ -9,6 +9,7 @@ mod records;
 mod samples;
 mod scan;
 mod trace;
+mod waits;
 
 pub use perf_format::is_perf_data;
 pub use samples::{Decoded, Decoder, StackCopy, machine_of};

@@ -1,16 +1,18 @@
 //! Reads the samples of a perf.data file.
 
 use foldhash::HashMap;
-use perf_format::{Family, Header, Mode, Raw, Record, Registers, Sample, UserState, kind};
+use perf_format::{Family, Header, Mode, Raw, Record, Registers, Sample, kind};
 use pmc_image::Machine;
 use pmclog_format::extension::{Capture, GUEST_ADDRESS};
 use pmclog_format::{PmcId, Words};
 
 use super::events::Counted;
 use super::records::{read_range, records_in};
+use super::waits::{Ended, Length, Part};
 use crate::error::Warning;
 use crate::input::file::LogFile;
-use crate::input::sample::{RawSample, StackEnd};
+use crate::input::sample::{RawSample, StackEnd, WAITS, Wait};
+use crate::model::State;
 
 /// No processor remembers fewer calls.
 const LEAST_CALL_LIMIT: usize = 16;
@@ -29,12 +31,15 @@ pub struct Decoder {
     pub(super) deferred: Vec<(u64, u64)>,
     /// The most calls in any sample's branches.
     pub(super) most_calls: usize,
+    /// By the offset of the sample that has its stack, in order.
+    pub(super) waits: Vec<(u64, Ended)>,
+    pub(super) last_stamp: u64,
 }
 
 /// One record.
 pub struct Decoded<'a> {
-    /// A sample for each event that it has a value of, without a stack.
-    pub samples: &'a [RawSample<'static>],
+    /// A sample for each event that it has a value of and for its wait, without a stack.
+    pub samples: &'a [(RawSample<'static>, Option<Wait>)],
     /// Innermost first. With a copy, they end where that takes over.
     pub frames: &'a [u64],
     pub end: StackEnd,
@@ -51,8 +56,8 @@ pub struct StackCopy<'a> {
 }
 
 /// The instruction set of a sampled thread.
-pub fn machine_of(family: Family, state: &UserState<'_>) -> Machine {
-    match (family, state.is_narrow) {
+pub fn machine_of(family: Family, is_narrow: bool) -> Machine {
+    match (family, is_narrow) {
         (Family::Arm64, false) => Machine::ARM64,
         (Family::Arm64, true) => Machine::ARM,
         (Family::X86, false) => Machine::AMD64,
@@ -103,6 +108,7 @@ pub fn without_stack(sample: &Sample<'_>, offset: u64, counter: PmcId) -> RawSam
         end: StackEnd::Unmarked,
         leaf: None,
         callers: Words::from(&[][..]),
+        wait: None,
     }
 }
 
@@ -123,16 +129,32 @@ impl Decoder {
             let layout = &self.header.events[event].attributes.layout;
             let Some(sample) = layout.sample(&raw) else { continue };
             samples.clear();
+            frames.clear();
+            if Part::of(&self.header.events[event]) == Part::Lengths {
+                let Some(length) = Length::of(&sample, &self.header) else { continue };
+                match length.chain {
+                    Some(chain) => frames.extend(chain.user_chain()),
+                    None => frames
+                        .extend(sample.call_chain().into_iter().flatten().filter(|&at| at != 0)),
+                }
+                let samples = &[self.as_wait(&sample, &length, offset)];
+                visit(Decoded { samples, frames: &frames, end: StackEnd::Unmarked, copy: None });
+                continue;
+            }
             let replace_count = |key, value| counts.insert(key, value).unwrap_or(0);
             for_each_value(&self.header, (event, &sample), replace_count, |event, period| {
                 let Counted { counter, label_set } = self.counted[event];
                 // Each needs an offset of its own, and has some bytes of the record.
                 let own = without_stack(&sample, offset + samples.len() as u64, counter);
                 let stamp = if self.capture.lacks_times { 0 } else { own.stamp };
-                samples.push(RawSample { period, label_set, stamp, ..own });
+                samples.push((RawSample { period, label_set, stamp, ..own }, None));
             });
+            if let Ok(at) = self.waits.binary_search_by_key(&offset, |wait| wait.0) {
+                let (wait, stamp) = self.waits[at].1;
+                let own = without_stack(&sample, offset + samples.len() as u64, WAITS);
+                samples.push((RawSample { stamp, period: wait.length, ..own }, Some(wait)));
+            }
 
-            frames.clear();
             let (mut end, mut copy) = (StackEnd::Unmarked, None);
             let [kernel, mut user] = sample.call_chain();
             frames.extend(kernel);
@@ -142,7 +164,7 @@ impl Decoder {
                 frames.extend(sample.address.filter(|_| sample.is_user_mode()));
                 copy = self.family(layout.user_registers).and_then(|family| {
                     let (machine, registers) =
-                        (machine_of(family, &state), state.registers(family)?);
+                        (machine_of(family, state.is_narrow), state.registers(family)?);
                     Some(StackCopy {
                         machine,
                         registers,
@@ -173,6 +195,25 @@ impl Decoder {
             }
             visit(Decoded { samples: &samples, frames: &frames, end, copy });
         }
+    }
+
+    fn as_wait(
+        &self,
+        sample: &Sample<'_>,
+        length: &Length<'_>,
+        offset: u64,
+    ) -> (RawSample<'static>, Option<Wait>) {
+        let ((pid, tid), period) = (length.task, length.nanoseconds.max(1));
+        let stamp = length.end.unwrap_or(self.last_stamp);
+        let own = RawSample {
+            pid,
+            tid,
+            period,
+            stamp,
+            is_user_mode: true,
+            ..without_stack(sample, offset, WAITS)
+        };
+        (own, Some(Wait::new(State::Blocked, if length.end.is_some() { period } else { 0 })))
     }
 
     fn family(&self, registers: u64) -> Option<Family> {

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use foldhash::{HashMap, HashSet};
 use perf_format::{Header, Raw, Record, kind};
 use pmc_image::Search;
-use pmclog_format::extension::LabelSet;
+use pmclog_format::extension::{LabelSet, WaitDetail};
 use pmclog_format::{Kind, Preamble};
 
 use super::changes::{Change, Changes, Journal, log_idle_task};
@@ -14,10 +14,13 @@ use super::events::{Events, provisional_counter};
 use super::parts;
 use super::records::{for_each_record, read_range};
 use super::samples::{self, CountKey, Decoder};
+use super::waits::{self, Ended, Length, Part, Step};
 use crate::error::{Cause, Warning};
 use crate::input::file::LogFile;
-use crate::input::outline::Outline;
+use crate::input::outline::{Outline, Tally};
+use crate::input::sample::{RawSample, WAITS};
 use crate::limits;
+use crate::model::State;
 
 const CHUNK_SIZE: u64 = 256 << 10;
 
@@ -47,6 +50,10 @@ struct Scan {
     counts_before: HashMap<u64, Vec<(CountKey, u64)>>,
     deferred: Vec<(u64, u64)>,
     most_calls: usize,
+    /// By thread and stamp, where a file has samples of switches.
+    steps: Vec<(u32, u64, Step)>,
+    has_departures: Option<bool>,
+    last_time: u64,
     compressed: Vec<Range<u64>>,
     /// The number of records that lack fields, and the first one's offset.
     bad: Option<(u64, u64)>,
@@ -102,6 +109,7 @@ impl Scan {
                 self.bad.get_or_insert((0, offset)).0 += 1;
             }
             limits::HISTORY_BYTES.check(self.changed.len() as u64)?;
+            limits::PERF_SWITCHES.check(self.steps.len() as u64)?;
             limits::PROCESS_CHANGES.check(self.changes.len() as u64)
         })?;
         self.outline.warnings.extend(damage);
@@ -116,6 +124,7 @@ impl Scan {
     }
 
     fn note_time(&mut self, time: u64) {
+        self.last_time = self.last_time.max(time);
         // What perf made up for processes that ran before has the time 0.
         if time != 0 && self.first_time.is_none_or(|first| time < first) {
             self.first_time = Some(time);
@@ -142,6 +151,22 @@ impl Scan {
         let layout = self.header.events[event].attributes.layout;
         let sample = layout.sample(raw)?;
         let chunk = self.add_to_chunk(offset..offset + raw.size() as u64);
+        match Part::of(&self.header.events[event]) {
+            Part::Lengths => {
+                let end = Length::of(&sample, &self.header)?.end;
+                self.note_time(end.unwrap_or(0));
+                let stamp = end.unwrap_or(self.last_time);
+                self.outline.add_wait(&RawSample {
+                    stamp,
+                    ..samples::without_stack(&sample, offset, WAITS)
+                });
+                return Some(());
+            }
+            Part::Departures => {
+                self.steps.extend(sample.time.map(|at| (sample.tid, at, Step::Sampled(offset))))
+            }
+            Part::Nothing => {}
+        }
         self.sample_time = sample.time.unwrap_or(0);
         self.note_time(self.sample_time);
         if sample.mode == perf_format::Mode::Kernel {
@@ -173,10 +198,20 @@ impl Scan {
     fn add_change(&mut self, offset: u64, raw: &Raw<'_>) -> Option<()> {
         // A pipe may describe its tasks before its events.
         let layout = self.header.event_of(raw).map(|at| self.header.events[at].attributes.layout);
-        let time = layout.unwrap_or_default().origin(raw)?.time.unwrap_or(self.sample_time);
+        let origin = layout.unwrap_or_default().origin(raw)?;
+        let time = origin.time.unwrap_or(self.sample_time);
         self.note_time(time);
         match raw.decode()? {
             Record::DeferredChain { cookie, .. } => self.deferred.push((cookie, offset)),
+            Record::Switch { is_out, is_preempted, .. } => {
+                let state = if is_preempted { State::Runnable } else { State::Blocked };
+                self.add_step(
+                    origin.task?.1,
+                    time,
+                    if is_out { Step::Left(state) } else { Step::Arrived },
+                );
+            }
+            Record::Exit { tid, .. } => self.add_step(tid, time, Step::Exited),
             Record::Mmap(_) if raw.mode() == perf_format::Mode::Guest => {}
             Record::Mmap(_)
             | Record::Name { .. }
@@ -193,6 +228,27 @@ impl Scan {
             _ => {}
         }
         Some(())
+    }
+
+    fn add_step(&mut self, tid: u32, time: u64, step: Step) {
+        let find = || self.header.events.iter().any(|event| Part::of(event) == Part::Departures);
+        if *self.has_departures.get_or_insert_with(find) {
+            self.steps.push((tid, time, step));
+        }
+    }
+
+    /// Pairs the switches, and counts the waits between them.
+    fn find_waits(&mut self) -> Vec<(u64, Ended)> {
+        let waits = waits::pair(std::mem::take(&mut self.steps), self.last_time);
+        if let Some(&(first_offset, _)) = waits.first() {
+            let samples = waits.len() as u64;
+            self.outline.tallies.push(Tally { counter: WAITS, cpu: 0, first_offset, samples });
+            self.outline.has_waits = true;
+        }
+        if self.outline.has_waits {
+            self.outline.stamps = self.outline.stamps.map(|(first, _)| (first, self.last_time));
+        }
+        waits
     }
 
     /// When the first record was made. Without a date, a file that perf wrote in place tells.
@@ -214,13 +270,17 @@ impl Scan {
         search: &Search,
         keeps_cores_apart: bool,
     ) -> Result<Scanned, Cause> {
+        let waits = self.find_waits();
         let mut is_sampled = vec![false; self.header.events.len()];
-        for tally in &self.outline.tallies {
+        for tally in self.outline.tallies.iter().filter(|tally| tally.counter != WAITS) {
             is_sampled[tally.counter.0 as usize] = true;
         }
         let started = self.start_of(file);
-        let events = Events::new(&self.header, &is_sampled, keeps_cores_apart);
-        for tally in &mut self.outline.tallies {
+        let mut events = Events::new(&self.header, &is_sampled, keeps_cores_apart);
+        if self.outline.has_waits {
+            events.capture.waits = WaitDetail::Stacks;
+        }
+        for tally in self.outline.tallies.iter_mut().filter(|tally| tally.counter != WAITS) {
             tally.counter = events.counted[tally.counter.0 as usize].counter;
         }
         self.outline.count(Kind::CallChain, self.outline.samples());
@@ -253,6 +313,8 @@ impl Scan {
             counts_before: self.counts_before,
             deferred: self.deferred,
             most_calls: self.most_calls,
+            waits,
+            last_stamp: self.last_time,
         };
         outline.warnings.extend(decoder.unwinding_fault());
         Ok(Scanned { outline, preamble, decoder, label_sets })

@@ -87,6 +87,7 @@ fn sample<'a>(
         end: StackEnd::Unmarked,
         leaf,
         callers,
+        wait: None,
     }
 }
 

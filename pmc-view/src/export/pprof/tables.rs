@@ -29,6 +29,7 @@ impl Strings {
                 pairs.extend((task.id != Task::NO_ID).then(|| (id, task.id.to_string())));
             }
         }
+        pairs.extend(group.state.map(|state| ("state", state.name().into())));
         pairs.extend(group.labels.iter().map(|(key, value)| (key, value.into())));
         pairs.retain(|(_, value)| !value.is_empty());
         let label = |(key, value): (&str, String)| Label {

@@ -41,7 +41,7 @@ fn of_import(health: &Health<'_>, import: &Import) -> Value {
 
 fn of_log(health: &Health<'_>, log: &Recording) -> Value {
     let (facts, events) = (log.facts(), log.events());
-    let cpus = findings::cpus(events.iter().filter(|_| !facts.lacks_cpus));
+    let cpus = findings::cpus(events.iter().filter(|own| own.is_sampled() && !facts.lacks_cpus));
     let idle_cpus = cpus.iter().filter(|cpu| *cpu.1 == 0).map(|cpu| *cpu.0);
     let losses = facts.losses.iter().map(|(&cause, &count)| (advice::loss_key(cause), count));
     let mut records = serde_json::Map::new();
@@ -66,7 +66,7 @@ fn of_log(health: &Health<'_>, log: &Recording) -> Value {
         "page_size_source": findings::page_size_source(facts),
         "seconds": facts.span().map(|span| span.end() - span.start()),
         "records": records,
-        "samples": events.iter().map(Event::samples).sum::<u64>(),
+        "samples": events.iter().filter(|own| own.is_sampled()).map(Event::samples).sum::<u64>(),
         "cpus": sampled_cpus(&cpus),
         "cpus_without_samples": Value::from_iter(idle_cpus),
         "lost": facts.lost(),

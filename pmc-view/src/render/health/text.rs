@@ -6,7 +6,8 @@ use pmc_image::Outcome;
 use pmc_output::advice::{self, Status};
 use pmc_output::text::{counted, lossy, percent, printable};
 use pmc_profile::{
-    Event, Facts, GUESSED_LENGTH, ImageUse, Import, PageSizeSource, Recording, Source, Warning,
+    Event, Facts, GUESSED_LENGTH, ImageUse, Import, PageSizeSource, Recording, Role, Source,
+    Warning,
 };
 use pmclog_format::{ByteOrder, Mode, PmcFlags};
 
@@ -88,6 +89,7 @@ fn of_log(page: &mut Page, health: &Health<'_>, log: &Recording, every_place: bo
     origin(page, log);
     page.text.push('\n');
     page.add_all("Events", log.events().iter().map(event));
+    page.add_all("Waits", advice::about_waits(log.facts()));
     wholeness(page, log.facts());
     let Some(event) = health.event.filter(|_| health.samples > 0) else {
         return page.heading("The log has no samples.");
@@ -166,6 +168,11 @@ fn origin(page: &mut Page, recording: &Recording) {
 }
 
 fn event(event: &Event) -> String {
+    match event.role {
+        Role::Waiting => return format!("{}: {}", event.name, counted(event.samples(), "wait")),
+        Role::Wall => return format!("{}: those, and the time on a CPU", event.name),
+        _ => {}
+    }
     let mut parts = vec![match event.mode.is_none_or(Mode::is_sampling) {
         true => counted(event.samples(), "sample"),
         false => "counted only".into(),

@@ -55,6 +55,7 @@ impl View for Browse {
         let inputs = Inputs::of_all_events(&self.common, out.messages)?;
         let (query, mut wanted, mut sources) = (inputs.query(), inputs.query(), Sources::default());
         By::Thread.split(&mut wanted.split);
+        wanted.with_wall = true;
         let profile = inputs.profile_with(&query, &wanted, |source, _| {
             sources.searches.extend(source.recording().map(|log| log.search().clone()));
             Ok(())

@@ -130,6 +130,15 @@ fn extension_fields(extension: &Extension) -> Value {
             let labels = set.labels.iter().map(|label| (lossy(&label.key), lossy(&label.value)));
             json!({"kind": "labels", "id": set.id, "labels": Value::from_iter(labels)})
         }
+        Extension::Stack(stack) => json!({
+            "kind": "stack", "id": stack.id, "cut": stack.is_cut,
+            "addresses": Value::from_iter(stack.addresses.iter().map(|own| format!("{own:#x}"))),
+        }),
+        Extension::Wait(w) => json!({
+            "kind": "wait", "pid": w.pid, "tid": w.tid, "cpu": w.cpu, "runnable": w.is_runnable,
+            "length": w.length, "weight": w.weight, "stack": w.stack, "labels": w.label_set,
+            "waker_pid": w.waker_pid, "waker_tid": w.waker_tid, "waker_stack": w.waker_stack,
+        }),
         _ => json!({"kind": "unknown"}),
     }
 }

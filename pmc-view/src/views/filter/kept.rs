@@ -1,7 +1,7 @@
 //! Decides what a filtered log needs: the processes of its samples, and their images.
 
-use foldhash::HashSet;
-use pmc_profile::{Moment, PageSizeSource, Recording};
+use foldhash::{HashMap, HashSet};
+use pmc_profile::{Moment, PageSizeSource, Piece, Recording};
 use pmclog_format::extension::{ImageInfo, ImageKind};
 use pmclog_format::{Body, Format, KERNEL_PID};
 
@@ -21,6 +21,8 @@ pub struct Kept<'a> {
     pub tids: HashSet<u32>,
     /// The ids of the declared images that stay.
     pub images: HashSet<u32>,
+    /// By offset, the parts that stay of the waits that are cut.
+    pub cut_waits: HashMap<u64, Vec<Piece>>,
     /// What MAP_IN records must now state, as the dropped ones were the evidence for the page size.
     pub page_shift: Option<u8>,
     /// The paths of the images in which a kept stack lies.
@@ -36,6 +38,7 @@ impl<'a> Kept<'a> {
             pids: HashSet::default(),
             tids: HashSet::default(),
             images: HashSet::default(),
+            cut_waits: HashMap::default(),
             page_shift: None,
             sampled: HashSet::default(),
             format: recording.facts().format,
@@ -63,6 +66,7 @@ impl<'a> Kept<'a> {
                 }
                 let record = sample.raw;
                 self.tids.insert(record.tid);
+                self.cut_waits.extend(chosen.pieces_of(sample).map(|own| (record.offset, own)));
                 images.extend(sample.addresses().filter_map(|address| address.code.image()));
                 let moment = Moment::new(self.format, record.stamp, record.offset);
                 let Some(life) = self.lives.find(record.pid, moment) else { return };

@@ -5,7 +5,7 @@ use std::io;
 
 use foldhash::HashMap;
 use pmc_profile::{Facts, Moment};
-use pmclog_format::extension::{Assembler, Extension, LossCause};
+use pmclog_format::extension::{Assembler, Extension, LossCause, Wait};
 use pmclog_format::{Body, Fork, RawRecord, Record, UserData};
 
 use super::kept::Kept;
@@ -22,6 +22,8 @@ pub struct Rewriter<'a> {
     assembler: Assembler,
     /// Sets of labels, held back until a kept sample has them.
     unused_labels: HashMap<u64, Vec<u8>>,
+    /// The same for the stacks of waits.
+    unused_stacks: HashMap<u64, Vec<u8>>,
 }
 
 impl<'a> Rewriter<'a> {
@@ -32,6 +34,7 @@ impl<'a> Rewriter<'a> {
             facts: chosen.log.facts(),
             assembler: Assembler::default(),
             unused_labels: HashMap::default(),
+            unused_stacks: HashMap::default(),
         }
     }
 
@@ -108,6 +111,12 @@ impl<'a> Rewriter<'a> {
                 held.clear();
                 return extension.encode(raw.time(), self.facts.format, held);
             }
+            Extension::Stack(stack) => {
+                let held = self.unused_stacks.entry(stack.id).or_default();
+                held.clear();
+                return extension.encode(raw.time(), self.facts.format, held);
+            }
+            Extension::Wait(wait) => return self.wait(raw, wait, out),
             Extension::SampleNote(note) => {
                 out.extend(self.unused_labels.remove(&note.label_set).unwrap_or_default());
                 true
@@ -119,6 +128,33 @@ impl<'a> Rewriter<'a> {
             extension.encode(raw.time(), self.facts.format, out)?;
         }
         Ok(())
+    }
+
+    /// A wait is cut to the times that are chosen, and has no waker from a process that is dropped.
+    fn wait(&mut self, raw: &RawRecord<'_>, wait: &mut Wait, out: &mut Vec<u8>) -> io::Result<()> {
+        if wait.waker_pid != 0 && self.kept.lives.kept(wait.waker_pid, Moment::of(raw)).is_none() {
+            (wait.waker_pid, wait.waker_tid, wait.waker_stack) = (0, 0, 0);
+        }
+        out.extend(self.unused_labels.remove(&wait.label_set).unwrap_or_default());
+        for id in [wait.stack, wait.waker_stack] {
+            out.extend(self.unused_stacks.remove(&id).unwrap_or_default());
+        }
+        let facts = self.facts;
+        let Some(pieces) = self.kept.cut_waits.get(&raw.offset()) else {
+            return Extension::Wait(wait.clone()).encode(raw.time(), facts.format, out);
+        };
+        pieces.iter().try_for_each(|piece| {
+            let share = piece.weight as f64 / wait.weight.max(wait.length).max(1) as f64;
+            let mut part = wait.clone();
+            (part.length, part.weight) = ((wait.length as f64 * share).ceil() as u64, piece.weight);
+            let seconds = piece.seconds.end - facts.clock_offset.as_secs_f64();
+            let elapsed = (seconds * facts.stamps_per_second as f64) as u64;
+            Extension::Wait(part).encode(
+                facts.first_stamp.saturating_add(elapsed),
+                facts.format,
+                out,
+            )
+        })
     }
 
     /// A child whose parent is dropped gets what it inherited as records of its own.

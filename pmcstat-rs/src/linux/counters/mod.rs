@@ -18,7 +18,7 @@ use foldhash::HashMap;
 use kmod_shim::os::{Urgency, monotonic_nanoseconds, page_size};
 use kmod_shim::perf_event::{COMMON_LAYOUT, Counter, Features, Follow, Settings, Source};
 use perf_format::{Raw, Record, kind};
-use pmclog_format::extension::{Capture, Extension, LossCause};
+use pmclog_format::extension::{Capture, Extension, LossCause, WaitDetail};
 use pmclog_format::{Body, CpuType, Format, Initialize, Version};
 
 use super::budget::Budget;
@@ -29,6 +29,7 @@ use super::open::{self, Site};
 use super::procfs;
 use super::queues::{Lane, Queues};
 use super::tasks::{Scope, Tasks};
+use super::waits::{self, Waits};
 use super::{privileged, stacks};
 use crate::backend::{Count, Counters, Targets, native_format};
 use crate::cli::Options;
@@ -60,6 +61,7 @@ pub struct PerfCounters {
     /// The rings are emptied in time however busy the machine is.
     urgency: Option<Urgency>,
     tasks: Tasks,
+    waits: Option<Waits>,
     kernel: Option<KernelCode>,
     /// What the kernel has reported as lost, by lane.
     lost: [u64; 2],
@@ -76,7 +78,8 @@ impl PerfCounters {
         let may_see_kernel = options.requests.iter().any(|request| {
             request.mode.is_sampling() && (request.spec.kernel || !request.spec.user)
         });
-        let kernel = may_see_kernel.then(|| KernelCode::new(!options.no_symbols));
+        let kernel =
+            (may_see_kernel || options.off_cpu).then(|| KernelCode::new(!options.no_symbols));
         // If this fails so will the events, which can say better why.
         let queues = options.logs().then(|| Queues::new(&host.cpus, options, warnings));
         if let Some(Ok(queues)) = &queues {
@@ -95,7 +98,7 @@ impl PerfCounters {
         let cpu_timer = user_only.and_then(|event| CpuTimer::start(event.request(), targets));
         let mut counters = Self {
             format,
-            cpus: host.cpus,
+            cpus: host.cpus.clone(),
             events,
             clocks,
             cpu_timer,
@@ -107,6 +110,7 @@ impl PerfCounters {
             stack_copy: host.budget.stack_copy,
             urgency: None,
             tasks: Tasks::default(),
+            waits: None,
             kernel: None,
             lost: [0; 2],
             last_release: 0,
@@ -123,13 +127,22 @@ impl PerfCounters {
             if options.reads_labels() {
                 counters.read_labels(options, warnings)?;
             }
-            let sees_kernel = counters.events.iter().any(Event::samples_kernel);
+            if let Some(request) = options.waits_like() {
+                let plan = waits::Plan { request, targets, host: &host, queues: &counters.queues };
+                counters.waits = Some(Waits::open(&plan, &counters.tasks, warnings)?);
+            }
+            let sees_kernel = counters.events.iter().any(Event::samples_kernel)
+                || counters.wait_detail() > WaitDetail::Lengths;
             counters.kernel = kernel.filter(|_| sees_kernel);
             counters.kernel.iter().for_each(|kernel| kernel.warn_if_hidden(warnings));
         }
         counters.tasks.unmeasured.extend(privileged::command(options));
         open::check_spare_descriptors()?;
         Ok(counters)
+    }
+
+    fn wait_detail(&self) -> WaitDetail {
+        self.waits.as_ref().map(Waits::detail).unwrap_or_default()
     }
 
     fn read_labels(&mut self, options: &Options, warnings: &mut Warnings) -> Result<()> {
@@ -206,6 +219,7 @@ impl PerfCounters {
         capture.sample_words = true;
         capture.is_unwound = self.stack_copy > 0;
         capture.stack_copy = self.stack_copy;
+        capture.waits = self.wait_detail();
         capture.max_depth =
             if capture.is_unwound { stacks::MAX_FRAMES } else { stacks::max_depth() } as u32;
         journal.capture(time, capture);
@@ -233,6 +247,11 @@ impl PerfCounters {
     fn take_records(&mut self, until: u64, journal: &mut Journal) {
         let mut queues = std::mem::take(&mut self.queues);
         queues.take(until, |time, cpu, lane, raw| match raw.kind {
+            _ if matches!(lane, Lane::Waits | Lane::Switches) => {
+                if let Some(waits) = &mut self.waits {
+                    waits.take((time, cpu, lane, &raw), &mut self.tasks, journal);
+                }
+            }
             kind::SAMPLE => self.take_sample(time, cpu, &raw, journal),
             _ => self.take_other((time, cpu, lane), &raw, journal),
         });
@@ -282,6 +301,7 @@ impl PerfCounters {
                 }
             }
             record => {
+                self.waits.iter_mut().for_each(|waits| waits.note(time, &record));
                 if let Record::Exit { tid, .. } = record {
                     self.events.iter_mut().for_each(|event| event.forget_thread(tid));
                 }
@@ -309,6 +329,7 @@ impl Counters for PerfCounters {
             self.tasks.log_running(time, self.running.as_deref(), journal);
             self.urgency = Some(Urgency::raise());
         }
+        self.waits.iter_mut().try_for_each(Waits::start).doing("start to record waits")?;
         self.events.iter().try_for_each(Event::start).doing("start a counter")?;
         self.clocks.start().doing("start a counter")
     }
@@ -353,11 +374,13 @@ impl Counters for PerfCounters {
     fn stop(&mut self, journal: &mut Journal) -> Result<()> {
         self.clocks.stop().doing("stop a counter")?;
         self.events.iter().try_for_each(Event::stop).doing("stop a counter")?;
+        self.waits.iter_mut().try_for_each(Waits::stop).doing("stop recording waits")?;
         self.reporters
             .iter()
             .try_for_each(|(_, counter)| counter.stop())
             .doing("stop a counter")?;
         self.take_records(u64::MAX, journal);
+        self.waits.iter_mut().for_each(|waits| waits.finish(&self.tasks, journal));
         self.urgency = None;
         self.log_exits(u64::MAX, journal)?;
         self.log_multiplexing(journal).doing("read a counter")?;

@@ -12,13 +12,13 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 
 use foldhash::HashMap;
-use kmod_shim::bpf::{KernelTypes, Map, MapKind, Program};
+use kmod_shim::bpf::{Assembler, KernelTypes, Map, MapKind, Program};
 use kmod_shim::perf_event::{COMMON_LAYOUT, Counter, Rate, Settings, Source};
 use pages::Pages;
 use perf_format::{Layout, Raw, Sample, has};
 use pmc_image::{CLibrary, ElfFile, Flavour, TlsAccess, TlsVariable};
 use pmclog_format::extension::LossCause;
-use program::{Maps, Recipe, TaskOffsets, step, way};
+use program::{LabelCode, Maps, Recipe, TaskOffsets, step, way};
 
 use super::code::Mapped;
 use super::queues::{Lane, Queues};
@@ -82,6 +82,8 @@ struct Output {
 pub struct LabelReader {
     formats: Vec<Format>,
     pub program: Program,
+    offsets: TaskOffsets,
+    namespace: Option<(u64, u64)>,
     maps: Maps,
     /// By CPU.
     outputs: HashMap<u32, Output>,
@@ -94,6 +96,10 @@ pub struct LabelReader {
     is_found: Vec<bool>,
     /// For each CPU, the labels of the sample that comes next, with its thread.
     pending: HashMap<u32, (u32, Labels)>,
+}
+
+fn scratch() -> io::Result<Map> {
+    Map::new(MapKind::PerCpuArray, 4, program::SCRATCH_SIZE, 1)
 }
 
 impl LabelReader {
@@ -119,8 +125,6 @@ impl LabelReader {
         let maps = Maps {
             recipes: Map::new(MapKind::Hash, 8, size_of::<Recipe>(), MAX_RECIPES)
                 .map_err(explain)?,
-            scratch: Map::new(MapKind::PerCpuArray, 4, program::SCRATCH_SIZE, 1)
-                .map_err(explain)?,
             outputs: Map::new(
                 MapKind::Counters,
                 4,
@@ -142,8 +146,13 @@ impl LabelReader {
         let namespace = namespace.map(|own| {
             (u64::from(libc::major(own.dev()) << 20 | libc::minor(own.dev())), own.ino())
         });
-        let program = Program::load(program::assemble(&formats, &maps, &offsets, namespace))
-            .map_err(explain)?;
+        let mut code = Assembler::default();
+        let scratch = scratch().map_err(explain)?;
+        let own =
+            LabelCode { formats: &formats, maps: &maps, scratch, offsets: &offsets, namespace };
+        own.append_to(&mut code);
+        code.exit(1);
+        let program = Program::load(code).map_err(explain)?;
 
         let settings = Settings {
             source: Source::PROGRAM_OUTPUT,
@@ -163,6 +172,8 @@ impl LabelReader {
             is_found: vec![false; formats.len()],
             formats,
             program,
+            offsets,
+            namespace,
             maps,
             outputs,
             pages,
@@ -171,6 +182,11 @@ impl LabelReader {
             bindings_made: 0,
             pending,
         })
+    }
+
+    pub fn code_for_another_program(&self) -> io::Result<LabelCode<'_>> {
+        let Self { formats, maps, offsets, namespace, .. } = self;
+        Ok(LabelCode { formats, maps, scratch: scratch()?, offsets, namespace: *namespace })
     }
 
     /// Takes a sample if it is one of the program's records.

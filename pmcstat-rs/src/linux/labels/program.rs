@@ -101,51 +101,62 @@ impl TaskOffsets {
 
 pub struct Maps {
     pub recipes: Map,
-    pub scratch: Map,
     pub outputs: Map,
 }
 
-/// `namespace` is the device and inode of the pid namespace, unless that is the machine's first.
-pub fn assemble(
-    formats: &[Format],
-    maps: &Maps,
-    offsets: &TaskOffsets,
-    namespace: Option<(u64, u64)>,
-) -> Assembler {
-    let mut code = Assembler::default();
-    let end = code.label();
-    code.set(CONTEXT, R1).store(8, KEY, 0).set_map(R1, &maps.scratch).address(R2, KEY);
-    code.call(Helper::MapLookup).jump_if(R0, Equal, 0, end).set(RECORD, R0);
-    if let Some((device, inode)) = namespace {
-        code.set_wide(R1, device).set_wide(R2, inode).address(R3, KEY).set(R4, 8);
-        code.call(Helper::CurrentIdsInNamespace).jump_if(R0, Unequal, 0, end).load(8, R0, KEY);
-    } else {
-        code.call(Helper::CurrentIds);
-    }
-    code.apply(ShiftRight, R0, 32).store(4, KEY, R0);
-    for (format, position) in formats.iter().zip(0..) {
-        let failed = code.label();
-        code.store(4, (Frame, KEY.1 + 4), position).set_map(R1, &maps.recipes).address(R2, KEY);
-        code.call(Helper::MapLookup).jump_if(R0, Equal, 0, failed).set(RECIPE, R0);
-        for (word, offset) in [(8, Some(offsets.wide)), (4, offsets.narrow)] {
-            let Some(offset) = offset else { continue };
-            let other = code.label();
-            code.load(8, R0, recipe(step::WORD_SIZE)).jump_if(R0, Unequal, i32::from(word), other);
-            let mut reader = Reader { code: &mut code, word, failed, unreadable: None };
-            reader.find_thread_pointer(offset);
-            reader.find_variable();
-            match format {
-                Format::ThreadContext => reader.copy_thread_context(),
-                Format::CustomLabels => reader.copy_custom_labels(),
-                Format::Plain(..) => reader.copy_plain(),
-            }
-            reader.send(&maps.outputs);
-            code.jump(failed).place(other);
+/// The code that reads labels, for one program.
+pub struct LabelCode<'a> {
+    pub formats: &'a [Format],
+    pub maps: &'a Maps,
+    /// Its own, as one program may interrupt another.
+    pub scratch: Map,
+    pub offsets: &'a TaskOffsets,
+    /// The device and inode of the pid namespace, unless that is the machine's first.
+    pub namespace: Option<(u64, u64)>,
+}
+
+impl LabelCode<'_> {
+    /// It takes the program's context in `R1`, and uses every register and the top of the frame.
+    pub fn append_to(&self, code: &mut Assembler) {
+        let Self { formats, maps, offsets, namespace, .. } = *self;
+        let end = code.label();
+        code.set(CONTEXT, R1).store(8, KEY, 0).set_map(R1, &self.scratch).address(R2, KEY);
+        code.call(Helper::MapLookup).jump_if(R0, Equal, 0, end).set(RECORD, R0);
+        if let Some((device, inode)) = namespace {
+            code.set_wide(R1, device).set_wide(R2, inode).address(R3, KEY).set(R4, 8);
+            code.call(Helper::CurrentIdsInNamespace).jump_if(R0, Unequal, 0, end).load(8, R0, KEY);
+        } else {
+            code.call(Helper::CurrentIds);
         }
-        code.place(failed);
+        code.apply(ShiftRight, R0, 32).store(4, KEY, R0);
+        for (format, position) in formats.iter().zip(0..) {
+            let failed = code.label();
+            code.store(4, (Frame, KEY.1 + 4), position).set_map(R1, &maps.recipes).address(R2, KEY);
+            code.call(Helper::MapLookup).jump_if(R0, Equal, 0, failed).set(RECIPE, R0);
+            for (word, offset) in [(8, Some(offsets.wide)), (4, offsets.narrow)] {
+                let Some(offset) = offset else { continue };
+                let other = code.label();
+                code.load(8, R0, recipe(step::WORD_SIZE)).jump_if(
+                    R0,
+                    Unequal,
+                    i32::from(word),
+                    other,
+                );
+                let mut reader = Reader { code, word, failed, unreadable: None };
+                reader.find_thread_pointer(offset);
+                reader.find_variable();
+                match format {
+                    Format::ThreadContext => reader.copy_thread_context(),
+                    Format::CustomLabels => reader.copy_custom_labels(),
+                    Format::Plain(..) => reader.copy_plain(),
+                }
+                reader.send(&maps.outputs);
+                code.jump(failed).place(other);
+            }
+            code.place(failed);
+        }
+        code.place(end);
     }
-    code.place(end).exit(1);
-    code
 }
 
 struct Reader<'a> {

@@ -146,7 +146,7 @@ impl Parser {
             thread: heading.tid.map(|tid| task(Some(tid))),
             cpu: heading.cpu,
             labels: to.labels(core.map(|core| (CORE_LABEL, core))),
-            is_lost: false,
+            ..Group::default()
         };
         self.sample = Some(Pending {
             group: to.group(group),
@@ -182,7 +182,15 @@ impl Parser {
         }
         let stack = to.stack(locations)?;
         let is_idle = to.profile[group].thread.as_ref().is_some_and(|thread| thread.id == 0);
-        to.add_sample(TimedSample { stack, group, is_idle, weight, nanoseconds, offset: line })
+        to.add_sample(TimedSample {
+            stack,
+            group,
+            is_idle,
+            weight,
+            nanoseconds,
+            length: 0,
+            offset: line,
+        })
     }
 
     pub fn finish(mut self, to: &mut Builder) -> Result<(), Cause> {

@@ -16,7 +16,7 @@ use super::builder::Builder;
 use crate::error::{Cause, Warning};
 use crate::input::file::LogFile;
 use crate::limits;
-use crate::model::{Group, Task};
+use crate::model::{Group, State, Task};
 
 /// A field of the whole profile. They are taken one by one, as a small file could otherwise decode
 /// into gigabytes.
@@ -118,8 +118,11 @@ fn add(
         (name.is_some() || id.is_some())
             .then(|| Task { name: name.unwrap_or_default().into(), id: id.unwrap_or(Task::NO_ID) })
     });
+    let state =
+        labels.iter().find_map(|(key, value)| State::named(value).filter(|_| key == "state"));
+    labels.retain(|(key, _)| state.is_none() || key != "state");
     let labels = to.labels(labels.iter().map(|(key, value)| (&**key, &**value)));
-    let shared = Group { process, thread, labels, ..Group::default() };
+    let shared = Group { process, thread, state, labels, ..Group::default() };
     for column in columns {
         let (samples, weight) = column.counts(&sample.values);
         if samples > 0 {
