@@ -49,6 +49,8 @@ pub struct Header {
     pub records: Range<u64>,
     /// Whether perf was killed, or still runs.
     pub is_unfinished: bool,
+    /// Whether the file ends before the last of its features does.
+    pub lacks_features: bool,
     /// Its events.
     pub events: Vec<Event>,
     /// The rest.
@@ -91,7 +93,7 @@ impl Header {
         header.is_unfinished = length == 0;
         header.records = first..if length == 0 { size } else { first.saturating_add(length) };
         if !header.is_unfinished {
-            header.read_features(word(9)?, read)?;
+            header.read_features(word(9)?, size, read)?;
         }
         Ok(header)
     }
@@ -107,14 +109,22 @@ impl Header {
         Ok(section(start, size, read)?)
     }
 
-    fn read_features(&mut self, mut bits: u64, read: Read<'_>) -> Result<(), Error> {
+    fn read_features(&mut self, mut bits: u64, size: u64, read: Read<'_>) -> Result<(), Error> {
         // The bits are in C longs, which on a 32-bit machine are halves. Every file names its host.
         if self.order == Order::Big && bits >> features::HOST & 1 == 0 {
             bits = bits.rotate_left(32);
         }
         let table = section(self.records.end, 16 * 64, read)?;
         let present = (0..64).filter(|bit| bits >> bit & 1 != 0).zip(table.chunks_exact(16));
+        self.lacks_features = table.len() / 16 < bits.count_ones() as usize;
         for (feature, place) in present {
+            let words = self.fields(place).into_words();
+            let end =
+                words.get(0).zip(words.get(1)).and_then(|(start, own)| start.checked_add(own));
+            if end.is_none_or(|end| end > size) {
+                self.lacks_features = true;
+                continue;
+            }
             if feature == features::EVENT_NAMES || features::KNOWN.contains(&feature) {
                 let bytes = self.section_at(place, read)?;
                 self.add_feature(feature, self.fields(&bytes));

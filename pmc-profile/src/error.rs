@@ -40,6 +40,14 @@ pub enum Cause {
          cannot be told apart; give the original file"
     )]
     LostIndentation(u64),
+    /// It is DTrace's text, with a histogram at this line.
+    #[error(
+        "line {0}: this aggregation is a histogram; aggregate the stacks with count() or sum()"
+    )]
+    Distribution(u64),
+    /// It is the text of `perf script`, with nothing that marks where a sample begins.
+    #[error("its samples cannot be told apart; run `perf script` again with `-F +time`")]
+    UnpartedSamples,
     /// It is a pprof file with a fault at this offset.
     #[error("this pprof file is cut or damaged at offset {0}; copy or fetch it again")]
     BadPprof(u64),
@@ -61,8 +69,8 @@ fn cure(fault: &ErrorKind) -> &'static str {
     match fault {
         ErrorKind::Empty => "; the recorder wrote nothing, so record again",
         ErrorKind::NotALog(_) => {
-            "; give a log of `pmcstat -O` or `pmc record`; pmc-view also reads perf.data, pprof, \
-             folded stacks, and the text of `pmcstat -G`, `perf script` and DTrace"
+            "; give a log of `pmcstat -O` or `pmc record`; pmc-view also reads perf.data (of \
+             `--threads` the whole folder), pprof (not its text), folded stacks, and the text of `pmcstat -G`, `perf script` and DTrace"
         }
         ErrorKind::UnsupportedVersion(_) | ErrorKind::UnsupportedContainer(_) => {
             "; if it is newer, look for a later release of this program"
@@ -116,6 +124,10 @@ pub enum Warning {
     NegativeValues(u64),
     /// perf copied the user stacks of a machine that the unwinder does not know.
     StackCopies,
+    /// The folder of `perf record --threads` lacks the file with this number.
+    MissingPart(usize),
+    /// A perf.data file ends before the facts that follow its records.
+    CutFeatures,
 }
 
 impl Warning {
@@ -152,6 +164,13 @@ impl fmt::Display for Warning {
             Self::UnknownRecords(count, number) => {
                 write!(f, "skipped {count} record(s) of unknown type, the first of type {number}")
             }
+            Self::MissingPart(number) => {
+                write!(f, "the folder lacks data.{number} and its samples; copy it again")
+            }
+            Self::CutFeatures => f.write_str(
+                "the file is cut short after its samples, and may lack the names of events and the \
+                 build ids; copy it again",
+            ),
             Self::CutText(line) => write!(
                 f,
                 "the graph is cut short at line {line}: later samples are missing, \
@@ -160,7 +179,7 @@ impl fmt::Display for Warning {
             Self::CutEntry(line) => {
                 write!(
                     f,
-                    "the text is cut short: the stack at line {line} has no count, and later ones are missing"
+                    "the text is cut short: the stack at line {line} and later ones are missing"
                 )
             }
             Self::BadLines(count, line) => {

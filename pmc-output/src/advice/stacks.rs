@@ -28,6 +28,9 @@ pub fn about_cut(cause: Cut, recording: &Recording) -> String {
     let is_perf = facts.capture.as_ref().is_some_and(|own| own.recorder.starts_with("perf"));
     let stack_copy = facts.capture.as_ref().map_or(0, |capture| capture.stack_copy);
     let reason = match cause {
+        Cut::Depth if is_perf => {
+            "at the limit; raise that of `--call-graph`, or kernel.perf_event_max_stack"
+        }
         Cut::Depth if is_linux => "at the kernel's limit; raise kernel.perf_event_max_stack",
         Cut::Depth => "at the kernel's limit; raise kern.hwpmc.callchaindepth",
         Cut::Copy if is_perf && stack_copy < MAX_STACK_COPY => {

@@ -60,7 +60,7 @@ impl Spread {
     /// The unit to show, if the weights are in `unit`.
     pub fn choose(&self, weighting: Weighting, unit: Unit) -> Unit {
         let is_wanted = match weighting {
-            Weighting::Auto => self.varies,
+            Weighting::Auto => self.varies || unit == Unit::Bytes,
             Weighting::Samples => false,
             Weighting::Period => true,
         };

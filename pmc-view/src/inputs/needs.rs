@@ -73,7 +73,9 @@ impl Need {
             (None, Self::Times) => "record with `perf record --timestamp`",
             (None, _) => "record with perf or pmcstat-rs",
             (Some(PerfScript), Self::Records | Self::Samples) => "give the perf.data file itself",
-            (Some(PerfScript), Self::Cpus) => "record with `perf record --sample-cpu`",
+            (Some(PerfScript), Self::Cpus) => {
+                "add `-F +cpu`, after `perf record -a` or `--sample-cpu`"
+            }
             (Some(PerfScript), _) => {
                 return format!("give the perf.data file itself, or add `-F +{}`", self.words().1);
             }

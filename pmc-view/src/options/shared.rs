@@ -15,8 +15,8 @@ const TEXT_ROWS: usize = 40;
 
 #[derive(Debug, Args)]
 pub struct Common {
-    /// Logs, archives, perf.data, `pmcstat -G` text or folded stacks, plain or compressed; `-` is
-    /// standard input. Several are merged
+    /// Logs, archives, perf.data, pprof, folded stacks, or the text of `pmcstat -G`, `perf script` or
+    /// DTrace, plain or compressed; `-` is standard input. Several are merged
     #[arg(value_name = "LOG", required = true)]
     pub logs: Vec<PathBuf>,
     #[command(flatten)]

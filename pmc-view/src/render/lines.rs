@@ -142,7 +142,9 @@ impl Key<'_> {
             By::Line => self.detail,
             _ => None,
         };
-        let ids = self.pid.into_iter().chain(self.tid).map(|id| id.to_string());
+        let count = if matches!(by, By::Process | By::Thread) { headings(by).1 } else { 0 };
+        let ids = [self.pid, self.tid].into_iter().take(count);
+        let ids = ids.map(|id| id.map_or("-".into(), |id| id.to_string()));
         ids.chain(detail.map(Into::into)).chain([self.label()])
     }
 

@@ -33,7 +33,7 @@ fn stacks_come_in_any_order_and_after_any_keys() {
         assert_eq!(folded(text.replace('\n', "\r\n"), "--kernel").values().sum::<u64>(), 7);
     }
     let keyed = format!(
-        "  {:50}{:9}{:9}\n{KERNEL}{three}  {:50}{:9}{:9}\n\n{USER}{four}  {:50}{:9}{:9}{}",
+        "  {:50}{:9}{:17}\n{KERNEL}{three}  {:50}{:9}{:17}\n\n{USER}{four}  {:50}{:9}{:17}\n\n{}",
         "zfs sync",
         7,
         100101,
@@ -54,6 +54,8 @@ fn stacks_come_in_any_order_and_after_any_keys() {
     assert_eq!(folded(keyed, "--tid 100101"), counts([("zfs_read;copyout", 3)]));
     let by_cpu = format!("{:9}\n{KERNEL}{three}{:9}\n{KERNEL}{four}", 0, 1);
     assert_eq!(folded(by_cpu, "--label key1=1"), counts([("zfs_read;copyout", 4)]));
+    let by_thread = format!("{}\n{USER}{three}{}\n\n{four}", count(100101), count(100102));
+    assert_eq!(folded(by_thread, "--label key1=100102"), counts([("[unknown]", 4)]));
     let key_last = format!("{KERNEL}  {:50}{three}", "cat");
     assert_eq!(folded(key_last, "--group-by comm"), counts([("cat;zfs_read;copyout", 3)]));
 }
@@ -68,8 +70,25 @@ fn drops_and_a_cut_are_reported() {
     scratch
         .run("pmc-view top text")
         .warns("the first at line 8")
-        .warns("the stack at line 9 has no count");
+        .warns("the stack at line 9 and later");
     scratch.run("pmc-view top text --by process").fails(1, "@[execname, pid");
+}
+
+#[test]
+fn what_is_no_count_of_a_stack_is_never_taken_for_one() {
+    let scratch = scratch();
+    let whole = format!("\n{KERNEL}{}", count(5));
+    for (text, warning) in [
+        (format!("{whole}\n  {:50}{}  {:50}{}", "sh", count(9), "cc", count(8)), "2 line(s)"),
+        (format!("\n{USER}{:17}\n{whole}", -3), "1 line(s)"),
+        (format!("{whole}\n{USER}{}", &count(12345)[..15]), "cut short"),
+    ] {
+        scratch.write("text", text);
+        let outcome = scratch.run("pmc-view folded text").warns(warning);
+        assert_eq!(outcome.folded(), counts([("zfs_read;copyout", 5)]));
+    }
+    scratch.write("text", format!("{KERNEL}\n  value  ------- Distribution ------- count\n"));
+    scratch.run("pmc-view top text").fails(1, "line 4: this aggregation is a histogram");
 }
 
 #[test]

@@ -84,6 +84,10 @@ fn what_a_file_lacks_stays_unknown() {
     run("pmc-view top - < threads.data/data").fails(1, "give the whole folder");
     run("pmc-view top threads.data/data").shows("19 samples");
     run("head -c 90 plain.data | pmc-view top -").fails(1, "cut or damaged");
+    run("head -c -100 plain.data | pmc-view top -").warns("cut short after its samples");
+    run("cp -r threads.data $OLDPWD; cd $OLDPWD; mv threads.data/data.0 threads.data/data.9
+        pmc-view top threads.data")
+    .warns("lacks data.0");
 }
 
 #[test]
@@ -213,8 +217,9 @@ fn perf_data_has_the_counts_of_perf_report() {
         "-g -o - > data",
     ] {
         scratch.sh(&format!("perf record -q -N -e cpu-clock {options} sh -c './family; ./clock'"));
-        let report =
-            scratch.sh("perf report -i data -q --no-children -g none -F sample,sym 2>/dev/null");
+        let report = scratch
+            .sh("perf report -i data --no-children -g none -F sample,sym 2>/dev/null |
+                awk '/^# Samples/ { is_ours = /cpu-clock/ } is_ours'");
         // A piped file has no build ids, so the running kernel cannot be known to be its own.
         let kernel = if options.contains("> data") { "--kernel-dir ." } else { "" };
         let ours = own_samples(
@@ -228,8 +233,10 @@ fn perf_data_has_the_counts_of_perf_report() {
             let lines =
                 report.lines().filter(|line| line.trim_end().ends_with(&format!("] {name}")));
             let counts = lines.map(|line| line.split_whitespace().next().unwrap().parse::<u64>());
-            assert_eq!(ours[name], counts.map(Result::unwrap).sum::<u64>(), "{options}: {name}");
+            let own = ours.get(name).copied().unwrap_or(0);
+            assert_eq!(own, counts.map(Result::unwrap).sum::<u64>(), "{options}: {name}");
         }
+        assert!(ours["child_spin"] > 0);
         let total = scratch.sh("perf script -i data -G -F event 2>/dev/null | grep -c cpu-clock");
         assert_eq!(ours.values().sum::<u64>().to_string(), total.trim(), "{options}");
     }

@@ -44,6 +44,24 @@ fn a_script_keeps_what_each_sample_tells() {
 }
 
 #[test]
+fn stray_lines_and_a_cut_add_nothing() {
+    let scratch = scratch();
+    let both = counts([("main;grow;clear_page", 2), ("main;libc.so.6+0x2200", 2)]);
+    for (text, warning) in [
+        (format!("Hi all:\n{TEXT}Warning:\n{TEXT}"), "2 line(s)"),
+        (format!("{TEXT}{TEXT}{}", &TEXT[..TEXT.find("ow+0x5").unwrap()]), "cut short"),
+    ] {
+        scratch.write("text", text);
+        let outcome = scratch.run("pmc-view folded text --weight samples").warns(warning);
+        assert_eq!(outcome.folded(), both);
+    }
+    scratch.write("text", "  7f7614b30a0c read (/lib/libc.so.6)\n".repeat(3));
+    scratch.run("pmc-view top text").fails(1, "again with `-F +time`");
+    scratch.write("text", "w 2  4406.316646: cpu-clock:  4011a0 main\n");
+    scratch.run("pmc-view top text --by process").shows("-  w 2");
+}
+
+#[test]
 #[ignore = "needs root and perf"]
 fn each_usual_set_of_fields_gives_the_counts_of_the_file_itself() {
     let scratch = scratch();
@@ -61,6 +79,9 @@ fn each_usual_set_of_fields_gives_the_counts_of_the_file_itself() {
         "-F comm,tid,ip,sym",
         "-F comm,period,event,ip,sym,symoff",
         "-F ip,sym",
+        "-F comm,ip,sym",
+        "-F comm,tid,period,ip,sym",
+        "-G -F comm,tid,event,ip,sym",
         "-G -F time,ip,sym,dso",
     ] {
         scratch.sh(&format!("perf script -i data {options} > text"));

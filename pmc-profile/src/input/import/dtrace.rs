@@ -13,7 +13,7 @@ use crate::model::{Group, Task, Unit};
 const EVENT: &str = "samples";
 /// Frames are indented by 14 columns, and keys by 2.
 const FRAME_INDENT: usize = 12;
-/// A count ends in this column, and a key that is a process id before it.
+/// A count ends in this column, and a key of 32 bits before it.
 const COUNT_WIDTH: usize = 17;
 const MAX_KEYS: usize = 16;
 
@@ -23,6 +23,10 @@ enum Content<'a> {
     Number(u64),
     /// Keys, of which the last may be the count.
     Keys(&'a str),
+    /// A count that no view could show.
+    Negative,
+    /// The heading of what `quantize()` gathers.
+    Distribution,
     /// What `dtrace` says of itself.
     Chatter,
     Other,
@@ -35,13 +39,16 @@ fn parse<'a>(line: &Line<'a>) -> Content<'a> {
     let is_number = |word: &str| word.parse::<i64>().is_ok();
     match words[..] {
         [] => Content::Blank,
-        [word] if is_number(word) => word.parse().map_or(Content::Other, Content::Number),
+        [word] if is_number(word) => word.parse().map_or(Content::Negative, Content::Number),
+        ["value", _, "Distribution", _] => Content::Distribution,
         ["CPU", "ID", ..] | ["^C"] | ["dtrace:", "description" | "script" | "pid", ..] => {
             Content::Chatter
         }
         [cpu, id, probe, ..] if is_number(cpu) && is_number(id) && probe.contains(':') => {
             Content::Chatter
         }
+        // `func()` gives a key that looks like a frame.
+        _ if text.contains("  ") && split_count(text).is_some() => Content::Keys(text),
         _ if text.contains('`') || is_address(text) => Content::Frame(text),
         _ if line.indent() >= FRAME_INDENT && !is_number(words[0]) => Content::Frame(text),
         _ if is_indented || text.contains("  ") || words.len() == 1 => Content::Keys(text),
@@ -49,27 +56,57 @@ fn parse<'a>(line: &Line<'a>) -> Content<'a> {
     }
 }
 
-/// Looks for frames that stand alone in their lines, and a count after one.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Last {
+    #[default]
+    Other,
+    Keys,
+    Frame,
+    Count,
+}
+
+/// Looks for frames that stand alone in their lines, and for what stands around them.
 #[derive(Default)]
 pub struct Guess {
-    follows_frame: bool,
+    last: Last,
+    follows_blank: bool,
     has_entry: bool,
+    /// An entry with an empty stack can be read only by these.
+    has_leading_keys: bool,
+    has_trailing_keys: bool,
 }
 
 impl Guess {
     pub fn add(&mut self, line: &Line<'_>) {
-        match parse(line) {
+        let content = parse(line);
+        let is_blank = matches!(content, Content::Blank);
+        let is_adjacent = !std::mem::replace(&mut self.follows_blank, is_blank);
+        self.last = match content {
+            Content::Blank => self.last,
             Content::Frame(text) => {
-                self.follows_frame |= text.contains('`') && !text.contains(';') || is_address(text);
-                self.follows_frame &= split_count(text).is_none();
+                self.has_leading_keys |= is_adjacent && self.last == Last::Keys;
+                let is_clear = text.contains('`') && !text.contains(';') || is_address(text);
+                let is_frame =
+                    (is_clear || self.last == Last::Frame) && split_count(text).is_none();
+                if is_frame { Last::Frame } else { Last::Other }
             }
-            Content::Number(_) => self.has_entry |= self.follows_frame,
-            Content::Keys(text) if split_count(text).is_some() => {
-                self.has_entry |= self.follows_frame
+            Content::Number(_) | Content::Negative | Content::Distribution
+                if self.last == Last::Frame =>
+            {
+                Last::Count
             }
-            Content::Blank => {}
-            _ => self.follows_frame = false,
-        }
+            Content::Keys(text) if self.last == Last::Frame && split_count(text).is_some() => {
+                self.has_trailing_keys = true;
+                Last::Count
+            }
+            Content::Number(_) => {
+                self.has_leading_keys |= is_adjacent && self.last == Last::Count;
+                Last::Keys
+            }
+            Content::Keys(_) => Last::Keys,
+            _ => Last::Other,
+        };
+        self.has_entry |= self.last == Last::Count;
     }
 
     pub fn is_dtrace(&self) -> bool {
@@ -83,57 +120,83 @@ fn split_count(text: &str) -> Option<(&str, u64)> {
 }
 
 #[derive(Default)]
-pub struct Parser {
+struct Entry {
     keys: Vec<String>,
-    /// The entry's frames so far, and where its last stack begins among them.
+    /// Its frames so far, and where its last stack begins among them.
     frames: Vec<NamedFrame>,
     stack_start: usize,
-    /// The last line's keys, if they end in a count unless a stack follows directly.
-    held: Option<(String, u64)>,
     first_line: u64,
 }
 
+pub struct Parser {
+    form: Guess,
+    entry: Entry,
+    /// Whether the counts are padded, as they are unless `printa()` says otherwise.
+    has_wide_counts: bool,
+}
+
 impl Parser {
+    /// `form` has seen the start of the text.
+    pub fn new(form: Guess) -> Self {
+        Self { form, entry: Entry::default(), has_wide_counts: false }
+    }
+
     pub fn add(&mut self, line: &Line<'_>, to: &mut Builder) -> Result<(), Cause> {
-        let content = parse(line);
-        if let Some((keys, number)) = self.held.take() {
-            self.add_keys(&keys);
-            match content {
-                Content::Frame(_) => self.add_keys(&number.to_string()),
-                _ => self.end_entry(number, to)?,
-            }
+        let (entry, form) = (&mut self.entry, &self.form);
+        let (has_frames, has_keys) = (!entry.frames.is_empty(), !entry.keys.is_empty());
+        let is_first = !has_frames && !has_keys;
+        if is_first {
+            entry.first_line = line.number;
         }
-        if self.keys.is_empty() && self.frames.is_empty() {
-            self.first_line = line.number;
-        }
-        let has_frames = !self.frames.is_empty();
-        let ends_wide = |number: u64| {
-            let before = line.text.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end();
-            line.text.len() - before.len() >= COUNT_WIDTH.max(number.to_string().len())
-        };
-        match content {
-            Content::Blank => self.end_stack(),
+        let is_wide = line.text.len() >= COUNT_WIDTH;
+        match parse(line) {
+            Content::Blank => entry.end_stack(),
             Content::Frame(text) => {
-                self.frames.push(frame(text));
-                limits::STACK_FRAMES.check(self.frames.len() as u64)?;
+                entry.frames.push(frame(text));
+                limits::STACK_FRAMES.check(entry.frames.len() as u64)?;
             }
-            Content::Number(count) if has_frames => self.end_entry(count, to)?,
-            Content::Number(count) if ends_wide(count) => self.held = Some((String::new(), count)),
-            Content::Number(key) => self.add_keys(&key.to_string()),
-            Content::Keys(text) => match split_count(text) {
-                Some((keys, count)) if has_frames => {
-                    self.add_keys(keys);
-                    self.end_entry(count, to)?;
+            Content::Number(key) if is_first && (form.has_leading_keys || !is_wide) => {
+                entry.add_keys(&key.to_string());
+            }
+            // The text is cut in this count.
+            Content::Number(_) if self.has_wide_counts && !is_wide && !line.has_ending => {}
+            Content::Number(count) => {
+                self.has_wide_counts = is_wide;
+                entry.end(count, to)?;
+            }
+            Content::Keys(text) => {
+                let may_end = form.has_trailing_keys && (has_keys || !form.has_leading_keys);
+                if let Some((keys, count)) = split_count(text).filter(|_| has_frames || may_end) {
+                    entry.add_keys(keys);
+                    return entry.end(count, to);
+                } else if has_keys && !has_frames {
+                    // Those were of another aggregation, which has no stacks.
+                    to.skip(entry.first_line);
+                    *entry = Entry { first_line: line.number, ..Entry::default() };
                 }
-                Some((keys, count)) if ends_wide(count) => self.held = Some((keys.into(), count)),
-                _ => self.add_keys(text),
-            },
+                entry.add_keys(text);
+            }
+            Content::Negative => {
+                *entry = Entry::default();
+                to.skip(line.number);
+            }
+            Content::Distribution => return Err(Cause::Distribution(line.number)),
             Content::Chatter => {}
             Content::Other => to.skip(line.number),
         }
         Ok(())
     }
 
+    pub fn finish(self, to: &mut Builder) {
+        if !self.entry.frames.is_empty() {
+            to.warnings.push(crate::Warning::CutEntry(self.entry.first_line));
+        } else if !self.entry.keys.is_empty() {
+            to.skip(self.entry.first_line);
+        }
+    }
+}
+
+impl Entry {
     /// A key that is text may hold single blanks.
     fn add_keys(&mut self, text: &str) {
         let keys = text.split(['\t']).flat_map(|part| part.split("  ")).map(str::trim);
@@ -149,7 +212,7 @@ impl Parser {
         self.stack_start = self.frames.len();
     }
 
-    fn end_entry(&mut self, count: u64, to: &mut Builder) -> Result<(), Cause> {
+    fn end(&mut self, count: u64, to: &mut Builder) -> Result<(), Cause> {
         self.end_stack();
         let Self { keys, mut frames, .. } = std::mem::take(self);
         frames.sort_by_key(|frame| !frame.is_kernel);
@@ -166,17 +229,6 @@ impl Parser {
         let event = to.event(EVENT, Unit::Samples, None)?;
         let group = to.group(Group { event, process, thread, labels, ..Group::default() });
         to.add(stack, group, count, count)
-    }
-
-    pub fn finish(mut self, to: &mut Builder) -> Result<(), Cause> {
-        if let Some((keys, count)) = self.held.take() {
-            self.add_keys(&keys);
-            self.end_entry(count, to)?;
-        }
-        if !self.frames.is_empty() {
-            to.warnings.push(crate::Warning::CutEntry(self.first_line));
-        }
-        Ok(())
     }
 }
 

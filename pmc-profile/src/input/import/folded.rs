@@ -1,5 +1,7 @@
 //! Folded stacks: frames from the root on, joined by `;`, then a blank and a count.
 
+use foldhash::HashSet;
+
 use super::builder::{Builder, NamedFrame, file_of_address};
 use super::lines::Line;
 use super::read::ImportKind;
@@ -48,6 +50,9 @@ pub struct Guess {
     pairs: u64,
     others: u64,
     has_callers: bool,
+    /// The stacks before two counts. Where one is repeated, the first count ends a name.
+    paired: HashSet<String>,
+    has_repeats: bool,
 }
 
 impl Guess {
@@ -56,9 +61,10 @@ impl Guess {
         if take_count(&mut text).is_some() && !may_be_no_stack(text) {
             self.stacks += 1;
             self.has_callers |= text.contains(';');
+            let is_pair = take_count(&mut text).is_some();
+            self.has_repeats |= is_pair && !self.paired.insert(text.into());
             // The last line may be cut.
-            self.pairs +=
-                u64::from(take_count(&mut text).is_some() || self.pairs > 0 && !line.has_ending);
+            self.pairs += u64::from(is_pair || self.pairs > 0 && !line.has_ending);
         } else if !is_blank_or_comment(text) {
             self.others += u64::from(line.has_ending || self.stacks == 0);
         }
@@ -66,8 +72,8 @@ impl Guess {
 
     pub fn kind(&self) -> Option<ImportKind> {
         let is_among_others = self.has_callers && self.others <= self.stacks.max(FEW_LINES);
-        let kind =
-            if self.pairs == self.stacks { ImportKind::FoldedPair } else { ImportKind::Folded };
+        let has_pairs = !self.has_repeats && 10 * self.pairs >= 9 * self.stacks;
+        let kind = if has_pairs { ImportKind::FoldedPair } else { ImportKind::Folded };
         (self.stacks > 0 && (self.others == 0 || is_among_others)).then_some(kind)
     }
 }

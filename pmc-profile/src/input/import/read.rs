@@ -55,25 +55,37 @@ pub fn kind_of(prefix: &[u8]) -> Option<ImportKind> {
     } else if pprof::is_pprof(prefix) {
         return Some(ImportKind::Pprof);
     }
-    let (mut has_section, mut folded) = (false, folded::Guess::default());
-    let (mut dtrace, mut script) = (dtrace::Guess::default(), perf_script::Guess::default());
-    let visit = |line: Line<'_>| {
-        has_section |= call_graph::is_heading(line.text);
-        folded.add(&line);
-        dtrace.add(&line);
-        script.add(&line);
-        Ok(())
-    };
-    for_each_line(prefix, visit).ok()?;
+    let Guesses { has_section, folded, dtrace, script } = guess(prefix).ok()?;
     (has_section.then_some(ImportKind::CallGraph))
         .or(script.is_perf_script().then_some(ImportKind::PerfScript))
         .or(dtrace.is_dtrace().then_some(ImportKind::Dtrace))
         .or(folded.kind())
 }
 
+/// What each reader of text makes of its start.
+#[derive(Default)]
+struct Guesses {
+    has_section: bool,
+    folded: folded::Guess,
+    dtrace: dtrace::Guess,
+    script: perf_script::Guess,
+}
+
+fn guess(prefix: &[u8]) -> Result<Guesses, Cause> {
+    let mut all = Guesses::default();
+    let visit = |line: Line<'_>| {
+        all.has_section |= call_graph::is_heading(line.text);
+        all.folded.add(&line);
+        all.dtrace.add(&line);
+        all.script.add(&line);
+        Ok(())
+    };
+    for_each_line(prefix, visit).map(|()| all)
+}
+
 pub fn read(file: &LogFile, kind: ImportKind, keeps_cores_apart: bool) -> Result<Imported, Cause> {
     let (mut builder, text) = (Builder::new(file.name()), file.reader());
-    let to = &mut builder;
+    let (to, prefix) = (&mut builder, || file.prefix().map_err(|error| error.cause));
     match kind {
         ImportKind::CallGraph => {
             let mut parser = call_graph::Parser::default();
@@ -85,12 +97,13 @@ pub fn read(file: &LogFile, kind: ImportKind, keeps_cores_apart: bool) -> Result
             for_each_line(text, |line| folded::add(&line, &folded::PAIR, to))?
         }
         ImportKind::Dtrace => {
-            let mut parser = dtrace::Parser::default();
+            let mut parser = dtrace::Parser::new(guess(&prefix()?)?.dtrace);
             for_each_line(text, |line| parser.add(&line, to))?;
-            parser.finish(to)?;
+            parser.finish(to);
         }
         ImportKind::PerfScript => {
-            let mut parser = perf_script::Parser::new(keeps_cores_apart);
+            let mut parser =
+                perf_script::Parser::new(&guess(&prefix()?)?.script, keeps_cores_apart)?;
             for_each_line(text, |line| parser.add(&line, to))?;
             parser.finish(to)?;
         }

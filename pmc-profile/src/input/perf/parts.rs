@@ -11,7 +11,10 @@ use crate::input::file::{LogFile, no_room};
 use crate::limits::{self, Limit};
 
 /// Appends `data.0`, `data.1` and so on to `file`, and returns where each then lies.
-pub fn append_siblings(file: &mut LogFile) -> Result<Vec<Range<u64>>, Cause> {
+pub fn append_siblings(
+    file: &mut LogFile,
+    warnings: &mut Vec<Warning>,
+) -> Result<Vec<Range<u64>>, Cause> {
     let Some(folder) = file.folder.clone() else { return Ok(Vec::new()) };
     let number = |name: &str| name.strip_prefix("data.")?.parse::<u32>().ok();
     let mut numbered = Vec::new();
@@ -22,6 +25,8 @@ pub fn append_siblings(file: &mut LogFile) -> Result<Vec<Range<u64>>, Cause> {
         limits::PERF_FILES.check(numbered.len() as u64)?;
     }
     numbered.sort_unstable();
+    let gap = (0..).zip(&numbered).position(|(wanted, own)| own.0 != wanted);
+    warnings.extend(gap.map(Warning::MissingPart));
     numbered.iter().map(|(_, path)| Ok(file.append(File::open(path)?)?)).collect()
 }
 

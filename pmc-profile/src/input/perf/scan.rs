@@ -68,13 +68,16 @@ pub fn scan(
     let header = Header::read(file.size(), &|range| read_range(file, range))?;
     let mut ranges = vec![header.records.clone()];
     let own_size = file.size();
-    if header.features.is_folder || header.is_unfinished {
-        ranges.extend(parts::append_siblings(file)?);
+    let is_cut = header.lacks_features && header.records.end <= own_size;
+    let mut warnings = Vec::from_iter(is_cut.then_some(crate::Warning::CutFeatures));
+    if header.features.is_folder || header.is_unfinished || is_cut {
+        ranges.extend(parts::append_siblings(file, &mut warnings)?);
     }
     if header.features.is_folder && ranges.len() == 1 {
         return Err(Cause::PerfWithoutParts);
     }
     let mut scan = Scan { header, ..Scan::default() };
+    scan.outline.warnings = warnings;
     if ranges[0].end > own_size && ranges.len() > 1 {
         ranges[0].end = own_size;
     }

@@ -7,6 +7,10 @@ use crate::model::Function;
 const MAX_LEAD: usize = 128;
 /// A period is aligned in so many columns with the blank before it, and an id in fewer.
 const PERIOD_WIDTH: usize = 11;
+/// An id is aligned in so many or more.
+const ID_WIDTH: usize = 6;
+/// The kernel keeps 15 bytes of a name.
+const MAX_NAME: usize = 16;
 const KERNEL_START: u64 = 0xffff << 48;
 
 /// `NAME PID/TID [CPU] TIME: PERIOD EVENT: REST`.
@@ -39,6 +43,14 @@ fn take_last<T>(text: &mut &str, read: impl Fn(&str) -> Option<T>) -> Option<T> 
     read(word).inspect(|_| *text = &trimmed[..trimmed.len() - word.len()])
 }
 
+/// The same for a word that is aligned to the right in `width` columns.
+fn take_aligned<T>(text: &mut &str, width: usize, read: impl Fn(&str) -> Option<T>) -> Option<T> {
+    let (mut rest, end) = (*text, text.trim_end().len());
+    let value = take_last(&mut rest, read)?;
+    let before = rest.trim_end().len();
+    (end - before + usize::from(before == 0) >= width).then_some(value).inspect(|_| *text = rest)
+}
+
 fn nanoseconds(word: &str) -> Option<u64> {
     let (seconds, fraction) = word.strip_suffix(':')?.split_once('.')?;
     let scale = 10u64.pow(9u32.checked_sub(fraction.len().try_into().ok()?)?);
@@ -66,28 +78,30 @@ impl<'a> Heading<'a> {
         if let Some((before, time, after)) = timed {
             (lead, heading.nanoseconds, heading.rest) = (before, Some(time), after);
             heading.take_period_and_event();
-        } else if let Some((before, name, after)) =
-            early().find_map(|(before, word, after)| Some((before, event(word)?, after)))
-        {
-            (lead, heading.event, heading.rest) = (before, Some(name), after);
-            let (mut rest, end) = (lead, lead.trim_end().len());
-            let number = take_last(&mut rest, |word| word.parse().ok());
-            if number.is_some()
-                && end - rest.trim_end().len() >= PERIOD_WIDTH - usize::from(rest.trim().is_empty())
-            {
-                (lead, heading.period) = (rest, number);
+        } else {
+            let named =
+                early().find_map(|(before, word, after)| Some((before, event(word)?, after)));
+            if let Some((before, name, after)) = named {
+                (lead, heading.event, heading.rest) = (before, Some(name), after);
             }
+            heading.period = take_aligned(&mut lead, PERIOD_WIDTH, |word| word.parse().ok());
         }
         let cpu = |word: &str| word.strip_prefix('[')?.strip_suffix(']')?.parse::<i32>().ok();
         heading.cpu = take_last(&mut lead, cpu).and_then(|cpu| cpu.try_into().ok());
-        if let Some((pid, tid)) = take_last(&mut lead, ids) {
+        // A name may end in a number too, but a mail may have shortened the blanks.
+        let is_padded = line.contains("  ") && lead.trim().contains(' ') && !lead.contains('/');
+        if let Some((pid, tid)) = take_aligned(&mut lead, ID_WIDTH * usize::from(is_padded), ids) {
             (heading.pid, heading.tid) = (pid, Some(tid));
         }
         heading.name = lead.trim();
-        let is_one =
-            heading.nanoseconds.is_some() || heading.event.is_some() || heading.tid.is_some();
-        // The kernel keeps 15 bytes of a name.
-        (is_one && heading.name.chars().count() <= 16).then_some(heading)
+        let is_one = heading.nanoseconds.or(heading.period).is_some()
+            || heading.event.is_some()
+            || heading.tid.is_some();
+        (is_one && heading.name.chars().count() <= MAX_NAME).then_some(heading)
+    }
+
+    pub fn of_name(name: &'a str) -> Option<Self> {
+        (name.chars().count() <= MAX_NAME).then(|| Self { name, ..Self::default() })
     }
 
     fn take_period_and_event(&mut self) {
@@ -104,12 +118,18 @@ impl<'a> Heading<'a> {
         }
     }
 
+    /// Whether it is no sample's, but one that `--show-task-events` and the like add.
+    pub fn is_of_record(&self) -> bool {
+        self.rest.starts_with("PERF_RECORD_")
+    }
+
     /// Whether hardly any other text has such a line.
     pub fn is_clear(&self) -> bool {
         let has_task = self.tid.is_some() && !self.name.is_empty();
         let has_frame = frame(self.rest).is_some_and(|own| own.is_clear());
-        self.nanoseconds.is_some() && (has_task || has_frame || self.event.is_some())
-            || has_task && self.event.is_some() && self.period.is_some()
+        let (has_event, has_period) = (self.event.is_some(), self.period.is_some());
+        self.nanoseconds.is_some() && (has_task || has_frame || has_event || has_period)
+            || has_event && (has_frame || has_task && has_period)
     }
 }
 

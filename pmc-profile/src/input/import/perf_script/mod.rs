@@ -1,44 +1,21 @@
 //! What `perf script` prints: for each sample a heading, and then its frames, innermost first.
 
 mod fields;
+mod guess;
 
 use std::sync::Arc;
 
 use fields::{Heading, PrintedFrame};
 use foldhash::HashMap;
+use guess::Form;
+pub use guess::Guess;
 
 use super::builder::{Builder, NamedFrame};
 use super::lines::Line;
-use crate::error::Cause;
+use crate::error::{Cause, Warning};
 use crate::input::cores::{self, CORE_LABEL};
 use crate::limits;
 use crate::model::{Group, GroupId, Task, TimedSample, Unit};
-
-/// Looks for headings with a time or an event, or for frames with an address.
-#[derive(Default)]
-pub struct Guess {
-    fitting: u64,
-    others: u64,
-}
-
-impl Guess {
-    pub fn add(&mut self, line: &Line<'_>) {
-        let frame =
-            fields::frame(line.text).filter(|_| line.indent() > 0 || line.text.ends_with(')'));
-        let is_frame = frame.is_some_and(|own| own.is_clear());
-        let is_heading = || Heading::parse(line.text).is_some_and(|own| own.is_clear());
-        if is_frame || is_heading() {
-            self.fitting += 1;
-        } else if !line.text.is_empty() && !line.text.starts_with('#') {
-            self.others += 1;
-        }
-    }
-
-    pub fn is_perf_script(&self) -> bool {
-        // `-F +srcline` gives each frame a second line.
-        self.fitting > 0 && 2 * self.fitting >= self.others
-    }
-}
 
 struct Pending {
     group: GroupId,
@@ -53,7 +30,9 @@ struct Pending {
 
 #[derive(Default)]
 pub struct Parser {
+    form: Form,
     keeps_cores_apart: bool,
+    has_images: bool,
     sample: Option<Pending>,
     follows_blank: bool,
     lacks_times: bool,
@@ -62,8 +41,12 @@ pub struct Parser {
 }
 
 impl Parser {
-    pub fn new(keeps_cores_apart: bool) -> Self {
-        Self { keeps_cores_apart, ..Self::default() }
+    pub fn new(guess: &Guess, keeps_cores_apart: bool) -> Result<Self, Cause> {
+        let form = guess.form();
+        match guess.has_chains || form.has_time_or_event() {
+            true => Ok(Self { form, keeps_cores_apart, ..Self::default() }),
+            false => Err(Cause::UnpartedSamples),
+        }
     }
 
     pub fn add(&mut self, line: &Line<'_>, to: &mut Builder) -> Result<(), Cause> {
@@ -74,7 +57,23 @@ impl Parser {
         }
         // A thread may have a name such as `dd`, and a mail may have lost the frames' indentation.
         let has_tab = line.text.starts_with('\t');
-        let heading = Heading::parse(line.text).filter(|_| !has_tab);
+        let is_name =
+            self.form.is_bare() && !is_indented && (follows_blank || self.sample.is_none());
+        let heading = Heading::parse(line.text)
+            .or_else(|| Heading::of_name(line.text).filter(|_| is_name))
+            .filter(|own| !has_tab && self.form.fits(own));
+        // An editor may have dropped the last ending, but not the image before it.
+        if self.has_images
+            && !line.has_ending
+            && line.text.contains(' ')
+            && !line.text.ends_with(')')
+            && (heading.is_some() || fields::frame(line.text).is_some())
+        {
+            let cut = self.sample.take_if(|_| heading.is_none());
+            to.warnings.push(Warning::CutEntry(cut.map_or(line.number, |own| own.line)));
+            return Ok(());
+        }
+        self.has_images |= line.text.ends_with("])") || line.text.contains(" (/");
         let has_own_frame = self.sample.as_ref().is_some_and(|own| own.own_frame.is_some());
         let may_be_frame = has_tab
             || heading.as_ref().is_none_or(|own| own.nanoseconds.is_none())
@@ -88,7 +87,7 @@ impl Parser {
         }
         match heading {
             Some(heading) if heading.rest.starts_with("PERF_RECORD_LOST") => to.skip(line.number),
-            Some(heading) if heading.rest.starts_with("PERF_RECORD_") => {}
+            Some(heading) if heading.is_of_record() => {}
             Some(heading) => self.begin(Some(&heading), line.number, to)?,
             None if is_indented && self.add_source(line.text.trim_start()).is_some() => {}
             None => to.skip(line.number),
