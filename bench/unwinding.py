@@ -14,7 +14,7 @@ from measure import REPOSITORY, Report, install, shell
 PROGRAMS = f"{REPOSITORY}/tests/programs"
 ROUNDS = int(os.environ.get("ROUNDS", "7"))
 WORKLOADS = {
-    "PostgreSQL under pgbench": f"{PROGRAMS}/real/pgbench 4000",
+    "PostgreSQL under pgbench": f"{PROGRAMS}/real/pgbench -c 2 -t 4000 >/dev/null",
     "python3": f"/usr/bin/python3 {PROGRAMS}/real/parse.py 100",
     "a C++ build": f"g++ -std=c++20 -O1 -c {PROGRAMS}/real/templates.cc",
     "Rust: ripgrep": "rg -c '\\w+ \\w+\\(' $(yes /usr/share/go/src/ | head -20)",

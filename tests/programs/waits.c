@@ -85,11 +85,11 @@ static void *play(void *role) {
     }
     AS("ping") MEASURED(for (int i = 0; i < rounds; i++) (produce(), await_answer()));
     AS("pong") MEASURED(for (int i = 0; i < rounds; i++) (consume(), answer()));
-    printf("%s %ld %ld\n", (char *)role, away, now(CLOCK_MONOTONIC) - born);
+    printf("%s %ld %ld %d\n", (char *)role, away, now(CLOCK_MONOTONIC) - born, gettid());
     return NULL;
 }
 
-/* waits [ROUNDS] ROLE...: starts a thread in each role. It prints its role, its wait and its life. */
+/* waits [ROUNDS] ROLE...: starts a thread in each role. It prints its role, wait, life and id. */
 int main(int count, char **arguments) {
     pthread_t threads[count];
     int first = 1;

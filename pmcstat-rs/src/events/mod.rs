@@ -86,6 +86,10 @@ impl Spec {
 
     /// The error for a name that is none of `known`.
     pub fn unknown(&self, known: &[Listed]) -> Failure {
+        self.unknown_among(known, "-L lists them")
+    }
+
+    pub fn unknown_among(&self, known: &[Listed], cure: &str) -> Failure {
         let wanted = self.name.to_ascii_lowercase();
         let aliases = COMMON.iter().flat_map(Common::names);
         let names =
@@ -99,7 +103,7 @@ impl Spec {
         close.dedup();
         let close: Vec<_> = close.iter().take(3).map(|candidate| candidate.1).collect();
         match close.is_empty() {
-            true => self.refuse("there is no such event; -L lists them"),
+            true => self.refuse(format!("there is no such event; {cure}")),
             false => {
                 self.refuse(format!("there is no such event; did you mean {}?", close.join(", ")))
             }

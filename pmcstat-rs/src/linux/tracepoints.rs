@@ -36,7 +36,7 @@ pub fn find(spec: &Spec) -> Option<Result<Source>> {
                 name: format!("{system}:{}", entry.file_name().display()),
                 description: String::new(),
             });
-            Err(spec.unknown(&Vec::from_iter(listed)))
+            Err(spec.unknown_among(&Vec::from_iter(listed), "tracefs lists them in `events`"))
         }
         _ => Err(spec.refuse(
             "the numbers of tracepoints are in tracefs, which cannot be read; run as root",

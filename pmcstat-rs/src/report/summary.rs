@@ -29,10 +29,12 @@ pub struct Ended {
 pub fn print(summary: Option<&Summary>, options: &Options, ended: &Ended) {
     let losses = summary.map_or(Vec::new(), |summary| pmc_output::advice::losses(&summary.facts));
     let sampled = summary.map_or(Duration::ZERO, |summary| summary.sampled_time);
+    // Tracepoints tell nothing of time.
+    let is_by_time = options.requests.iter().any(|request| !request.spec.name.contains(':'));
     let gaps = [
         failure(options, ended),
         unsampled_children(options, ended),
-        waiting(ended, sampled).filter(|_| !options.off_cpu),
+        waiting(ended, sampled).filter(|_| is_by_time && !options.off_cpu),
     ];
     for warning in losses.into_iter().chain(gaps.into_iter().flatten()) {
         say(&format!("WARNING: {warning}"));

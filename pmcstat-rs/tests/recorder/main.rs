@@ -18,6 +18,7 @@ mod stopping;
 mod streams;
 mod unwinding;
 mod usage;
+mod waits;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

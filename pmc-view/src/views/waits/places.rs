@@ -51,8 +51,9 @@ impl Stack {
         Self { names: frames.iter().map(|frame| frame.function.name.clone()).collect(), user_depth }
     }
 
+    /// The innermost that passes.
     fn position_in_kernel(&self, test: impl Fn(&str) -> bool) -> Option<usize> {
-        (self.user_depth..self.names.len()).find(|&at| test(&self.names[at]))
+        (self.user_depth..self.names.len()).rfind(|&at| test(&self.names[at]))
     }
 }
 

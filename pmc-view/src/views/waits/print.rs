@@ -185,7 +185,8 @@ fn waker_json(waker: &Waker, woken: &Woken) -> Value {
     })
 }
 
-/// Innermost first, on at most three lines. Of a program's call into the kernel, one frame tells enough.
+/// Innermost first, on at most three lines. Of a program's call into the kernel one frame tells
+/// enough, and none of a waker's, which has a `lead`.
 fn write_stack(
     label: &str,
     lead: &str,
@@ -201,7 +202,8 @@ fn write_stack(
         .iter()
         .rev()
         .filter(|name| !matches!(&***name, "try_to_wake_up" | "setrunnable" | "sched_wakeup"));
-    let frames = kernel.take(if user.is_empty() { usize::MAX } else { 1 }).chain(user.iter().rev());
+    let of_kernel = if user.is_empty() { usize::MAX } else { usize::from(lead.is_empty()) };
+    let frames = kernel.take(of_kernel).chain(user.iter().rev());
     let frames = frames
         .take(width)
         .map(|name| shorten_name(&printable(name), Some(MAX_NAME_WIDTH)).replace(' ', "\u{a0}"));

@@ -218,7 +218,9 @@ impl Hooks {
             frames.extend(is_known.then_some(first));
             word = SampleWord::new(0, true);
         }
-        Seen { pid: sample.pid, tid: sample.tid, stack: journal.stack(time, frames, word) }
+        // The innermost frame is that of our own program.
+        let stack = journal.stack(time, frames.get(1..).unwrap_or_default(), word);
+        Seen { pid: sample.pid, tid: sample.tid, stack }
     }
 
     pub fn stop(&mut self) -> io::Result<()> {
