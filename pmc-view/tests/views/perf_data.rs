@@ -207,7 +207,7 @@ fn names_follow_the_rules_of_our_own_logs() {
 #[ignore = "needs root and perf"]
 fn perf_data_has_the_counts_of_perf_report() {
     let scratch = scratch();
-    scratch.sh("cc -g -pthread $REPO/tests/programs/family.c -o family; cc $REPO/tests/programs/clock.c -o clock; cat /proc/kallsyms > kallsyms");
+    scratch.sh("cc -g -pthread $REPO/tests/programs/family.c -o family; cc $REPO/tests/programs/clock.c -o clock");
     for options in [
         "-g -o data",
         "-a -g -c 200000 -o data",
@@ -220,14 +220,8 @@ fn perf_data_has_the_counts_of_perf_report() {
         let report = scratch
             .sh("perf report -i data --no-children -g none -F sample,sym 2>/dev/null |
                 awk '/^# Samples/ { is_ours = /cpu-clock/ } is_ours'");
-        // A piped file has no build ids, so the running kernel cannot be known to be its own.
-        let kernel = if options.contains("> data") { "--kernel-dir ." } else { "" };
         let ours = own_samples(
-            &scratch
-                .run(&format!(
-                    "pmc-view top data --no-inline --format json --event cpu-clock {kernel}"
-                ))
-                .json(),
+            &scratch.run("pmc-view top data --no-inline --format json --event cpu-clock").json(),
         );
         for name in ["child_spin", "parent_spin", "thread_spin", "syscall", "do_syscall_64"] {
             let lines =

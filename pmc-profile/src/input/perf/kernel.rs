@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
+use std::{fs, io};
 
 use foldhash::{HashMap, HashSet};
 use perf_format::{FileId, Header, Mmap};
@@ -46,6 +46,9 @@ impl<'a> Kernel<'a> {
                 FileId::Build(id) if !id.is_empty() => id.clone(),
                 _ => self.listed_build_id(),
             };
+            if self.build_id.is_empty() && self.is_running(mapped) {
+                self.build_id = KernelSymbols::running_build_id().unwrap_or_default();
+            };
             (info.path, info.origin_symbol) = (b"[kernel]".into(), text(symbol));
             info.build_id = self.build_id.clone();
         } else {
@@ -74,6 +77,24 @@ impl<'a> Kernel<'a> {
         };
         let listed = all.get(KERNEL).or_else(|| all.get(all.keys().filter(is_vmlinux).min()?));
         listed.map(|ids| ids[0].clone()).unwrap_or_default()
+    }
+
+    /// With `-z` or a pipe perf lists no build ids, so the host, the release and the extent of the
+    /// kernel's text must tell.
+    fn is_running(&self, kernel: &Mmap<'_>) -> bool {
+        let is_own = |name: &str, value: &str| {
+            fs::read_to_string(format!("/proc/sys/kernel/{name}"))
+                .is_ok_and(|own| own.trim() == value)
+        };
+        let has_same_text = |list: Vec<u8>| {
+            let ends = [&*self.origin_symbol, "_etext"]
+                .map(|name| KernelSymbols::address_of(&list[..], name));
+            ends == [Some(kernel.start), kernel.start.checked_add(kernel.length)]
+        };
+        let features = &self.header.features;
+        is_own("hostname", &features.host)
+            && is_own("osrelease", &features.release)
+            && fs::read("/proc/kallsyms").is_ok_and(has_same_text)
     }
 
     /// A BPF program or a trampoline has come or gone.
