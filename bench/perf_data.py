@@ -5,7 +5,7 @@ import json
 from measure import REPOSITORY, Report, check, fastest, heap_mib, make, shell
 
 SIZE = "500M"
-# A compiler has deep stacks and many functions, and Debian's Go has frame pointers and symbols.
+# A compiler has deep stacks and many functions, and Go's has frame pointers.
 LOAD = "sh -c 'while :; do GOCACHE=$PWD/go-cache go build -a std; done'"
 KINDS = {
     "frame pointers": ("chains.data", "-g -F 20000"),
@@ -24,8 +24,9 @@ def run(report: Report) -> None:
         make(path, f"{record} || test -s {path}")
         report.heading(f"perf.data of 500 MB with {kind}")
         # perf would start addr2line for inlined frames, and take far longer. We still find them.
+        # Its trees of callers would need more than 24 GB.
         theirs = {
-            "top": f"perf report -i {path} --stdio --no-inline 2>/dev/null",
+            "top": f"perf report -i {path} --stdio --no-inline -g none 2>/dev/null",
             "folded": f"perf script -i {path} --no-inline 2>/dev/null | {inferno}",
         }
         check_counts(path)
@@ -41,7 +42,8 @@ def check_counts(path: str) -> None:
     rows = [line.split(None, 2) for line in shell(table).splitlines() if line.strip()]
     top = json.loads(shell(f"pmc-view top {path} --no-inline --weight samples --format json"))
     check(top["samples"] == sum(int(row[0]) for row in rows), f"the samples of {path}")
-    for name in ["runtime.mallocgc", "runtime.scanobject"]:
+    # perf has no names for a stripped Go program.
+    for name in [row[2].strip() for row in rows if row[1] == "[k]"][:5]:
         ours = sum(row["self"] for row in top["rows"] if row["name"] == name)
         other = sum(int(row[0]) for row in rows if row[2].strip() == name)
         check(ours == other > 0, f"{name} in {path}: {ours} and {other}")

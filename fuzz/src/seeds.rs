@@ -66,6 +66,7 @@ fn logs() -> Vec<Vec<u8>> {
     ] {
         logs.push(thinned("freebsd-12.1/split.pmclog", Format::new(version, order, width).ok()));
     }
+    logs.push(kept("pmcstat-rs/waits.pmclog"));
     let mut log = LogBuilder::default();
     log.exec("/opt/w/bin/app-pie", 1 << 32)
         .labels(&[("tenant", "acme")])

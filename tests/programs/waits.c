@@ -7,6 +7,10 @@
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef __FreeBSD__
+#include <pthread_np.h>
+#define gettid pthread_getthreadid_np
+#endif
 
 #define APART __attribute__((noinline))
 
@@ -14,6 +18,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, queue = PTHREAD_MUTEX_I
 static pthread_cond_t has_work = PTHREAD_COND_INITIALIZER;
 static int there[2], back[2];
 static volatile long sink;
+static long rounds = 30;
 
 static long now(clockid_t clock) {
     struct timespec time;
@@ -49,7 +54,7 @@ APART void store(int file) {
 }
 
 APART void compute(void) {
-    for (long end = now(CLOCK_THREAD_CPUTIME_ID) + 200000000; now(CLOCK_THREAD_CPUTIME_ID) < end;)
+    for (long end = now(CLOCK_THREAD_CPUTIME_ID) + rounds * 7000000; now(CLOCK_THREAD_CPUTIME_ID) < end;)
         for (int i = 0; i < 20000; i++) sink++;
 }
 
@@ -65,13 +70,12 @@ APART void await_work(void) {
         away += time_away() - before; \
     } while (0)
 
-static long rounds = 30;
-
 static void *play(void *role) {
     long born = now(CLOCK_MONOTONIC), away = 0;
     pthread_setname_np(pthread_self(), role);
 #define AS(name) if (!strcmp(role, name))
     AS("pool") await_work();
+    AS("herald") close(open("started", O_WRONLY));
     AS("cruncher") MEASURED(compute());
     int file = strcmp(role, "storer") ? -1 : open("stored", O_WRONLY | O_CREAT, 0600);
     AS("storer") for (int i = 0; i < 10 * rounds; i++) MEASURED(store(file));

@@ -49,6 +49,9 @@ pub trait Tracer {
     /// can tell how that clock lies to DTrace's.
     fn tell_time(&self);
 
+    /// Calls `ftruncate(-1 - phase, 0)`, so that a probe can tell what the caller does next.
+    fn tell_phase(&self, phase: i32);
+
     /// Visits what has fired since the last call, CPU by CPU.
     fn take(&mut self, visit: &mut dyn FnMut(Firing<'_>)) -> Result<Drops, Refusal>;
 

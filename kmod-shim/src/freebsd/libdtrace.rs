@@ -151,6 +151,11 @@ impl Tracer for Consumer {
         unsafe { libc::ftruncate(-1, stamp().cast_signed()) };
     }
 
+    fn tell_phase(&self, phase: i32) {
+        // SAFETY: it only fails, as no descriptor is negative.
+        unsafe { libc::ftruncate(-1 - phase.abs(), 0) };
+    }
+
     fn take(&mut self, visit: &mut dyn FnMut(Firing<'_>)) -> Result<Drops, Refusal> {
         let mut visitor = Visitor { visit, fields: Vec::new() };
         let (library, visitor) = (&self.library, ptr::from_mut(&mut visitor).cast());

@@ -2,8 +2,8 @@
 
 mod child;
 #[cfg(target_os = "linux")]
-#[cfg(target_os = "linux")]
 mod mount;
+#[cfg(target_os = "linux")]
 mod priority;
 pub mod signals;
 

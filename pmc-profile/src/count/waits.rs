@@ -8,14 +8,18 @@ use crate::history::{Context, Event, Role, Sample};
 use crate::model::{Axis, Group, GroupId, Profile, Row, StackId, State, TimedSample, Unit};
 
 /// The scheduler's own frames, which every wait has, and the interrupts that preempt a thread.
-const SCHEDULER: [&str; 17] = [
+const SCHEDULER: [&str; 21] = [
     "__cond_resched",
     "__schedule",
+    "_cv_timedwait",
+    "_cv_wait",
+    "_sleep",
     "asm_common_interrupt",
     "asm_sysvec_",
     "el0t_64_irq",
     "el1h_64_irq",
     "mi_switch",
+    "msleep_spin_sbt",
     "preempt_schedule",
     "schedule",
     "schedule_hrtimeout_range",
@@ -134,6 +138,16 @@ impl Profile {
         });
         let (rows, samples) = (Vec::from_iter(rows), Vec::from_iter(samples));
         let is_taken = self.groups.map(|group| query.takes_event(&group.event));
+        // These now count in two events.
+        for row in self.rows.iter().filter(|row| is_taken[row.group] && row.stack != StackId::EMPTY)
+        {
+            let function = &self.functions[self.locations[self.last(row.stack)].function];
+            if let Some(image) = function.image.filter(|_| !function.is_named)
+                && as_wall(row.group, row.is_idle).is_some()
+            {
+                self.images[image].unnamed += row.samples;
+            }
+        }
         self.rows.retain(|row| is_taken[row.group]);
         self.rows.extend(rows);
         self.timed_samples.retain(|sample| is_taken[sample.group]);

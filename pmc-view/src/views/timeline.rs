@@ -6,10 +6,11 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 use clap::Args;
+use foldhash::HashMap;
 use pmc_output::names::shorten_name;
 use pmc_output::privacy;
 use pmc_output::text::{counted, number, printable};
-use pmc_profile::{Axis, Detail, Event, Profile, Track};
+use pmc_profile::{Axis, Detail, Event, GroupId, Profile, Track};
 use serde_json::json;
 
 use crate::error::{Error, refuse_if};
@@ -137,8 +138,11 @@ fn tracks(profile: &Profile, by: &By) -> (Track, Vec<(String, Track)>) {
             timeline.tracks.into_iter().map(|(line, track)| (lines.keys[line].label(), track));
         (timeline.all, tracks.collect())
     } else {
-        let keys =
-            profile.groups().map(|group| (group.cpu.filter(|_| *by == By::Cpu), by.title(group)));
+        let chiefs = if *by == By::Thread { chief_groups(profile) } else { HashMap::default() };
+        let keys = profile.groups().map(|group| {
+            let named = chiefs.get(&By::Thread.ids(group)).map_or(group, |&chief| &profile[chief]);
+            (group.cpu.filter(|_| *by == By::Cpu), by.title(named))
+        });
         let timeline = pmc_profile::Timeline::new(profile, |row| &keys[row.group]);
         let tracks = timeline.tracks.into_iter().map(|((_, name), track)| (name.clone(), track));
         (timeline.all, tracks.collect())
@@ -147,6 +151,18 @@ fn tracks(profile: &Profile, by: &By) -> (Track, Vec<(String, Track)>) {
         tracks.sort_by_key(|(_, track)| Reverse((track.busy, track.idle)));
     }
     (all, tracks)
+}
+
+/// A thread keeps its track when it is renamed, under the name with which it spent most.
+fn chief_groups(profile: &Profile) -> HashMap<[Option<i64>; 2], GroupId> {
+    let mut weights = profile.groups().map(|_| 0u64);
+    for row in profile.rows() {
+        weights[row.group] = weights[row.group].saturating_add(row.weight);
+    }
+    let mut groups = Vec::from_iter(profile.rows().iter().map(|row| row.group));
+    groups.sort_unstable_by_key(|&group| (weights[group], group));
+    let by_thread = groups.into_iter().map(|group| (By::Thread.ids(&profile[group]), group));
+    by_thread.filter(|([_, tid], _)| tid.is_some()).collect()
 }
 
 struct Drawing {

@@ -26,6 +26,7 @@ mod stack_texts;
 mod time;
 mod traces;
 mod trees;
+mod waits;
 mod weights;
 
 use testkit::{Counts, Linked, LogBuilder, Scratch};

@@ -27,6 +27,10 @@ pub fn unloaded(refusal: Option<&Refusal>) -> Failure {
     failure
 }
 
+pub fn no_waits(refusal: &Refusal) -> Failure {
+    Status::System.because(format!("--off-cpu records by DTrace, which did not start: {refusal}"))
+}
+
 pub fn tracing(refusal: Refusal) -> Failure {
     Status::System
         .because(format!("DTrace has failed: {refusal}; `kldload hwpmc` gives other events"))

@@ -15,6 +15,7 @@ mod sharing;
 mod tests;
 mod transcript;
 mod user_callers;
+mod waits;
 
 use std::rc::Rc;
 

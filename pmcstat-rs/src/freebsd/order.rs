@@ -10,6 +10,8 @@ use std::rc::Rc;
 use kmod_shim::freebsd::{Region, Task};
 use pmclog_format::{Format, RawRecord, Record};
 
+use super::waits::Wait;
+
 /// A record whose stamp is far ahead, from a CPU whose clock is off, waits for so many marks.
 const MAX_MARKS: u64 = 4;
 
@@ -27,6 +29,8 @@ pub enum Sighting {
 pub struct Entry {
     pub time: u64,
     pub sighting: Sighting,
+    /// A wait is encoded only in its turn, and has no bytes yet.
+    pub wait: Option<Rc<Wait>>,
     /// The records that arrived with it, and its place among them.
     bytes: Rc<Vec<u8>>,
     place: Range<usize>,
@@ -37,13 +41,19 @@ impl Entry {
     pub fn within(bytes: &Rc<Vec<u8>>, raw: &RawRecord<'_>, sighting: Sighting) -> Self {
         let start = raw.offset() as usize;
         let place = start..start + raw.bytes().len();
-        Self { time: raw.time(), sighting, bytes: bytes.clone(), place }
+        Self { time: raw.time(), sighting, wait: None, bytes: bytes.clone(), place }
     }
 
     pub fn of(record: &Record<'_>, format: Format, sighting: Sighting) -> Option<Self> {
         let mut bytes = Vec::new();
         record.encode(format, &mut bytes).ok()?;
-        Some(Self { time: record.time, sighting, place: 0..bytes.len(), bytes: bytes.into() })
+        let place = 0..bytes.len();
+        Some(Self { time: record.time, sighting, wait: None, place, bytes: bytes.into() })
+    }
+
+    pub fn of_wait(wait: Wait) -> Self {
+        let (sighting, bytes, place) = Default::default();
+        Self { time: wait.time(), sighting, wait: Some(wait.into()), bytes, place }
     }
 
     pub fn raw(&self, format: Format) -> Option<RawRecord<'_>> {

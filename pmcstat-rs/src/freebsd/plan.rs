@@ -104,6 +104,7 @@ impl Planner<'_> {
             period,
             frequency: frequency.filter(|_| !is_too_fast).unwrap_or(NANOSECONDS / period),
             has_user_callers: request.has_call_chains() && !self.options.no_user_callers,
+            has_waits: self.options.waits_like().is_some_and(|own| std::ptr::eq(own, request)),
         }
     }
 

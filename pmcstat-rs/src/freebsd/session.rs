@@ -93,6 +93,7 @@ impl Session {
         let mut transcript = options.logs().then(|| {
             Transcript::new(system.clone(), format, cpus.clone(), hwpmc_samples_all || !hwpmc_logs)
         });
+        transcript.iter_mut().for_each(|transcript| transcript.has_waits = options.off_cpu);
         let mut counters = hwpmc.map(|hwpmc| HwpmcCounters::new(system.clone(), hwpmc));
         if let Some(counters) = &mut counters {
             allocate(counters, plans, (&options.requests, &cpus), warnings)?;
@@ -272,6 +273,7 @@ fn choose(
                 about_timers.take().into_iter().for_each(|warning| warnings.add(warning));
                 timers = Some(compiled);
             }
+            Err(reason) if planner.options.off_cpu => return Err(errors::no_waits(&reason)),
             Err(reason) => refusal = Some(reason),
         }
     }
@@ -347,6 +349,7 @@ impl Counters for Session {
         if let Some(transcript) = &mut self.transcript {
             transcript.beginning = self.system.stamp();
         }
+        self.timers.iter().for_each(Timers::begin_waits);
         self.counters.as_mut().map_or(Ok(()), |counters| counters.start(|mode| !mode.is_sampling()))
     }
 
@@ -407,7 +410,9 @@ impl Counters for Session {
     }
 
     fn stop(&mut self, journal: &mut Journal) -> Result<()> {
-        let timers_stopped = self.timers.as_mut().map_or(Ok(()), Timers::stop);
+        let timers = self.timers.as_mut().zip(self.transcript.as_mut());
+        let timers_stopped =
+            timers.map_or(Ok(()), |(own, transcript)| own.stop(transcript, journal));
         // Only a flush empties the rings, and only while their counters run.
         let flushed = self.flush();
         let stopped = self.counters.as_mut().map_or(Ok(()), HwpmcCounters::stop);

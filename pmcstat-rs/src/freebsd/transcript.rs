@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use foldhash::{HashMap, HashSet};
 use kmod_shim::freebsd::{System, Task};
-use pmclog_format::extension::{Capture, EventInfo, SampleWord};
+use pmclog_format::extension::{Capture, EventInfo, SampleWord, WaitDetail};
 use pmclog_format::{
     Body, CallChain, CpuType, Exec, Fork, Format, Initialize, KERNEL_PID, Kind, PmcFlags, PmcId,
     RawRecord, Record, Records, ThreadCreate,
@@ -14,6 +14,7 @@ use pmclog_format::{
 use super::code::Code;
 use super::order::{Entry, Order, Sighting};
 use super::user_callers::{Callers, UserCallers};
+use super::waits::Wait;
 use super::{number, stamps_per_second};
 use crate::log::Journal;
 
@@ -34,6 +35,7 @@ pub struct Transcript {
     /// The stamp of the last record in the journal.
     pub time: u64,
     pub is_closed: bool,
+    pub has_waits: bool,
     /// The counters that have had a sample.
     pub sampled: HashSet<PmcId>,
 }
@@ -55,6 +57,7 @@ impl Transcript {
             horizon: 0,
             time: 0,
             is_closed: false,
+            has_waits: false,
             sampled: HashSet::default(),
         }
     }
@@ -104,6 +107,10 @@ impl Transcript {
         }
     }
 
+    pub fn add_wait(&mut self, wait: Wait) {
+        self.order.add(Entry::of_wait(wait));
+    }
+
     /// False for a record that has its place in time.
     fn take_at_once(&mut self, time: u64, body: &Body<'_>, journal: &mut Journal) -> bool {
         match body {
@@ -145,6 +152,7 @@ impl Transcript {
         capture.page_size = self.code.page_size().bytes();
         capture.max_depth = super::max_depth(&*self.system) as u32;
         capture.sample_words = true;
+        capture.waits = if self.has_waits { WaitDetail::Wakers } else { WaitDetail::Nothing };
         journal.capture(time, capture);
         self.time = time;
     }
@@ -167,6 +175,7 @@ impl Transcript {
         due.for_each(|entry| self.user_callers.push(entry));
         self.user_callers.advance(until);
         while let Some((entry, callers)) = self.user_callers.pop(until) {
+            entry.wait.iter().for_each(|wait| wait.log(journal));
             let Some(raw) = entry.raw(self.format) else { continue };
             match raw.call_chain() {
                 Some(_) if entry.time < self.beginning => {}

@@ -7,9 +7,12 @@
 
 mod counting;
 mod installing;
+#[path = "../known_waits/mod.rs"]
+mod known_waits;
 mod names;
 mod sampling;
 mod user_callers;
+mod waits;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -32,6 +35,12 @@ fn scratch() -> Scratch {
     scratch
 }
 
+fn with_programs(name: &str) -> Scratch {
+    let scratch = scratch();
+    scratch.sh(&format!("cc -g -pthread $REPO/tests/programs/{name}.c -o {name}"));
+    scratch
+}
+
 /// Whether hwpmc can count cycles here.
 fn has_counters(scratch: &Scratch) -> bool {
     let report = scratch.run("pmcstat-rs --stat --json -o - ./work split 10").json();
@@ -45,8 +54,13 @@ fn stacks(scratch: &Scratch, options: &str) -> Counts {
 }
 
 #[track_caller]
+fn view(scratch: &Scratch, arguments: &str) -> Value {
+    scratch.run(&format!("pmc-view {arguments} log --format json")).json()
+}
+
+#[track_caller]
 fn info(scratch: &Scratch) -> Value {
-    scratch.run("pmc-view info log --format json").json()
+    view(scratch, "info")
 }
 
 /// Asserts the shares of the stacks of `log` that hold each text, and that pmcstat agrees on the

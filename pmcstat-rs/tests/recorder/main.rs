@@ -6,6 +6,8 @@ mod arm64;
 mod counting;
 mod docs;
 mod harmless;
+#[path = "../known_waits/mod.rs"]
+mod known_waits;
 mod labels;
 mod manuals;
 mod names;

@@ -50,7 +50,8 @@ const PATTERNS: [(Kind, &str); 6] = [
          |sock_(read|write)_iter|sk_wait_data|soreceive|sosend|ttydisc_read|pipe_direct_write)",
     ),
     (Kind::Sleep, "nanosleep|^usleep$|^sleep$"),
-    (Kind::Job, "^(worker_thread|rescuer_thread|smpboot_thread_fn|kthread|ithread_loop|fork_exit)"),
+    (Kind::Job, "^(worker_thread|rescuer_thread|smpboot_thread_fn|kthread|ithread_loop|fork_exit\
+         |fork_trampoline|mi_startup)"),
 ];
 
 static SET: LazyLock<RegexSet> =

@@ -21,7 +21,7 @@ const WAKING: [&str; 6] = [
     "turnstile_unpend",
 ];
 /// The starts of the names with which an interrupt enters the kernel.
-const INTERRUPTS: [&str; 11] = [
+const INTERRUPTS: [&str; 12] = [
     "asm_common_interrupt",
     "asm_fred_entrypoint",
     "asm_sysvec_",
@@ -29,6 +29,7 @@ const INTERRUPTS: [&str; 11] = [
     "el1h_64_irq",
     "handle_el0_irq",
     "handle_el1h_irq",
+    "handleevents",
     "intr_irq_handler",
     "lapic_handle_",
     "Xapic_isr",

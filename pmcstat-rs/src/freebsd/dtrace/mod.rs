@@ -1,8 +1,12 @@
-//! Samples by DTrace's profile provider, where hwpmc has no counter to sample by.
+//! Samples by DTrace's profile provider, where hwpmc has no counter to sample by, and records waits
+//! by its sched provider.
 
+mod absences;
+mod memory;
 mod records;
 mod script;
 mod stacks;
+mod waits;
 
 use std::rc::Rc;
 
@@ -10,9 +14,10 @@ use kmod_shim::freebsd::{Refusal, System, Tracer};
 use pmclog_format::extension::{EventInfo, LossCause};
 use pmclog_format::{EventCode, Format, PmcFlags, PmcId};
 use records::Translator;
+use waits::{LOOKS_AT_ONCE, phase};
 
+use super::errors;
 use super::transcript::Transcript;
-use super::{errors, max_depth};
 use crate::backend::{Targets, chosen_cpus};
 use crate::cli::Request;
 use crate::failure::{Result, Status, Warnings};
@@ -35,6 +40,8 @@ pub struct Timer {
     pub period: u64,
     pub frequency: u64,
     pub has_user_callers: bool,
+    /// Whether the waits of its threads are recorded.
+    pub has_waits: bool,
 }
 
 pub struct Timers {
@@ -65,12 +72,15 @@ impl Timers {
         let [least, most] = BUFFER_SIZES;
         let size =
             buffer_size.unwrap_or((ALL_BUFFERS / online.len().max(1) as u64).clamp(least, most));
+        // A watched thread has up to seven variables, of about 100 bytes each.
+        let variables = if timers.iter().any(|timer| timer.has_waits) { "64m" } else { "1m" };
         let options = [
             ("bufsize", size.to_string()),
             ("strsize", "1024".into()),
             ("cleanrate", "10hz".into()),
+            ("dynvarsize", variables.into()),
         ];
-        let program = script::program(&timers, targets, max_depth(&*system));
+        let program = script::program(&timers, targets, &*system);
         let tracer = match system.dtrace(&program, &options) {
             Ok(tracer) => tracer,
             Err(refusal) => return Ok(Err(refusal)),
@@ -125,8 +135,46 @@ impl Timers {
         Ok(())
     }
 
-    pub fn stop(&mut self) -> Result<()> {
-        self.tracer.stop().map_err(errors::tracing)
+    fn has_waits(&self) -> bool {
+        self.timers.iter().any(|(timer, _)| timer.has_waits)
+    }
+
+    /// Begins to time the threads that are there. The program finds new ones itself.
+    pub fn begin_waits(&self) {
+        if self.has_waits() {
+            self.tracer.tell_phase(phase::START);
+            self.system.processes().iter().for_each(|task| drop(self.system.threads(task.pid)));
+        }
+    }
+
+    /// Records the threads that still wait, and empties the buffers before they can fill.
+    fn end_waits(&mut self, transcript: &mut Transcript, journal: &mut Journal) -> Result<()> {
+        let mut looks = 0;
+        for task in self.system.processes() {
+            let mut done = 0;
+            loop {
+                self.tracer.tell_phase(phase::END);
+                let left = self.system.threads(task.pid).len().saturating_sub(done);
+                (done, looks) = (done + LOOKS_AT_ONCE, looks + left.min(LOOKS_AT_ONCE));
+                if looks >= LOOKS_AT_ONCE {
+                    looks = 0;
+                    self.collect(transcript, journal)?;
+                }
+                if left <= LOOKS_AT_ONCE {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn stop(&mut self, transcript: &mut Transcript, journal: &mut Journal) -> Result<()> {
+        if self.has_waits() {
+            self.collect(transcript, journal)?;
+            self.end_waits(transcript, journal)?;
+        }
+        self.tracer.stop().map_err(errors::tracing)?;
+        self.collect(transcript, journal)
     }
 }
 

@@ -11,22 +11,30 @@ use pmclog_format::{
     Record, ThreadCreate,
 };
 
+use super::absences::{Absences, Times, Waking};
 use super::script::kind;
 use super::stacks;
 use crate::freebsd::order::Sighting;
 use crate::freebsd::transcript::Transcript;
+use crate::freebsd::waits::Sighted;
 use crate::freebsd::{max_depth, stamps_per_second};
 
 /// A comparison of the clocks can only be late, so the best of so many recent ones counts.
 const CLOCK_COMPARISONS: usize = 8;
 
+/// Why a stack was recorded.
+enum Purpose {
+    Sample { pmc: PmcId, is_user_mode: bool },
+    Waker(Waking),
+    Wait(Times),
+}
+
 struct Sample {
     time: u64,
     pid: i32,
     tid: u32,
-    pmc: PmcId,
     cpu: u16,
-    is_user_mode: bool,
+    purpose: Purpose,
     /// Its place in [`Translator::addresses`].
     stack: Range<usize>,
     /// The number of the last piece of that.
@@ -39,6 +47,8 @@ struct Sample {
 /// Any other firing. Like a sample, it is kept until its pass is over and the clocks are compared.
 enum Happening {
     ThreadName(u32, Vec<u8>),
+    /// The name of a process that is not recorded, but has woken one that is.
+    Stranger(Vec<u8>),
     Fork(i32),
     Exit,
     Linker(Vec<u8>),
@@ -56,12 +66,14 @@ pub struct Translator {
     counters: HashMap<(usize, Option<u32>), PmcId>,
     samples: Vec<Sample>,
     addresses: Vec<u64>,
+    absences: Absences,
     /// What to add to DTrace's time, once that is in stamps.
     clock_offsets: VecDeque<i64>,
     /// With their times and processes.
     happenings: Vec<(u64, i32, Happening)>,
     /// The process and name of each thread, as last logged.
     thread_names: HashMap<u32, (i32, Vec<u8>)>,
+    strangers: HashMap<i32, Vec<u8>>,
     /// The run-time linker of each exec that is under way.
     linkers: HashMap<i32, Vec<u8>>,
     kernel_files: Rc<[Region]>,
@@ -90,6 +102,18 @@ impl<'a> Fields<'a> {
         })
     }
 
+    fn array<const N: usize>(&mut self) -> Option<[u64; N]> {
+        let mut numbers = [0; N];
+        numbers.iter_mut().try_for_each(|own| self.number().map(|number| *own = number))?;
+        Some(numbers)
+    }
+
+    /// What `stack()` has recorded.
+    fn stack(&mut self) -> impl Iterator<Item = u64> {
+        let words = self.0.next().map_or(&[][..], |bytes| bytes.as_chunks().0);
+        words.iter().map(|&word| u64::from_ne_bytes(word)).take_while(|&address| address != 0)
+    }
+
     fn numbers(mut self) -> impl Iterator<Item = u64> {
         std::iter::from_fn(move || self.number())
     }
@@ -97,7 +121,8 @@ impl<'a> Fields<'a> {
 
 impl Translator {
     pub fn new(system: Rc<dyn System>) -> Self {
-        let (counters, clock_offsets, happenings, thread_names, linkers) = Default::default();
+        let (counters, clock_offsets, happenings, thread_names, strangers, linkers) =
+            Default::default();
         Self {
             stamps_per_second: stamps_per_second(&*system),
             max_depth: max_depth(&*system),
@@ -105,9 +130,11 @@ impl Translator {
             counters,
             samples: Vec::new(),
             addresses: Vec::new(),
+            absences: Absences::default(),
             clock_offsets,
             happenings,
             thread_names,
+            strangers,
             linkers,
             kernel_files: Rc::default(),
             faults: 0,
@@ -150,8 +177,8 @@ impl Translator {
 
     /// Takes firings in any order.
     pub fn take(&mut self, firing: Firing<'_>) {
-        let time = u128::from(firing.nanoseconds) * u128::from(self.stamps_per_second);
-        self.read((time / 1_000_000_000) as u64, firing.cpu, Fields(firing.fields.iter()));
+        let time = stamps(firing.nanoseconds, self.stamps_per_second);
+        self.read(time, firing.cpu, Fields(firing.fields.iter()));
     }
 
     fn read(&mut self, time: u64, cpu: u16, mut fields: Fields<'_>) -> Option<()> {
@@ -162,8 +189,8 @@ impl Translator {
                 self.clock_offsets.truncate(CLOCK_COMPARISONS);
                 return None;
             }
-            kind::USER_SAMPLE | kind::KERNEL_SAMPLE => {
-                return self.read_sample((time, pid, cpu), kind == kind::USER_SAMPLE, fields);
+            kind::USER_SAMPLE | kind::KERNEL_SAMPLE | kind::WAKER | kind::WAIT | kind::SLEEPER => {
+                return self.read_head((time, pid, cpu), kind, fields);
             }
             kind::USER_STACK | kind::MORE_CALLERS => return self.read_piece(kind, fields),
             kind::FAULT => {
@@ -192,39 +219,57 @@ impl Translator {
         Some(())
     }
 
-    fn read_sample(
+    fn read_head(
         &mut self,
         (time, pid, cpu): (u64, i32, u16),
-        is_user_mode: bool,
+        kind: u64,
         mut fields: Fields<'_>,
     ) -> Option<()> {
-        let (timer, tid) = (fields.number()? as usize, fields.number()? as u32);
-        let (piece, user_pc) = (fields.number()?, fields.number()?);
-        let counter = |cpu| self.counters.get(&(timer, cpu)).copied();
-        let pmc = counter(Some(cpu.into())).or_else(|| counter(None))?;
-        let (name, process_name) = (fields.text()?, fields.text()?);
+        let [tid, piece, user_pc] = fields.array()?;
+        let (tid, name, process_name) = (tid as u32, fields.text()?, fields.text()?);
+        let mut named_at = time;
+        let purpose = match kind {
+            kind::WAKER => {
+                let [woken, since, is_watched] = fields.array()?;
+                if is_watched == 0 && self.strangers.get(&pid).is_none_or(|own| own != process_name)
+                {
+                    self.strangers.insert(pid, process_name.into());
+                    self.happenings.push((time, pid, Happening::Stranger(process_name.into())));
+                }
+                Purpose::Waker((woken as u32, since))
+            }
+            kind::WAIT | kind::SLEEPER => {
+                let (since, blocked, runnable) =
+                    (fields.number()?, fields.array()?, fields.array()?);
+                named_at = stamps(since, self.stamps_per_second);
+                Purpose::Wait(Times { since, blocked, runnable })
+            }
+            _ => {
+                let timer = fields.number()? as usize;
+                let counter = |cpu| self.counters.get(&(timer, cpu)).copied();
+                let pmc = counter(Some(cpu.into())).or_else(|| counter(None))?;
+                Purpose::Sample { pmc, is_user_mode: kind == kind::USER_SAMPLE }
+            }
+        };
         // A thread without a name of its own has its process's, which the log knows at any time.
         let name = if name == process_name { &[] } else { name };
         let is_logged = |(owner, logged): &(i32, Vec<u8>)| *owner == pid && logged == name;
         if !self.thread_names.get(&tid).is_some_and(is_logged) {
             self.thread_names.insert(tid, (pid, name.into()));
-            self.happenings.push((time, pid, Happening::ThreadName(tid, name.into())));
+            self.happenings.push((named_at, pid, Happening::ThreadName(tid, name.into())));
         }
         let start = self.addresses.len();
-        let goes_on = !is_user_mode && stacks::read_start(fields.numbers(), &mut self.addresses);
+        let goes_on = match kind {
+            kind::KERNEL_SAMPLE | kind::SLEEPER => {
+                stacks::read_start(fields.numbers(), &mut self.addresses)
+            }
+            _ => {
+                self.addresses.extend(fields.stack());
+                false
+            }
+        };
         let stack = start..self.addresses.len();
-        self.samples.push(Sample {
-            time,
-            pid,
-            tid,
-            pmc,
-            cpu,
-            is_user_mode,
-            stack,
-            piece,
-            goes_on,
-            user_pc,
-        });
+        self.samples.push(Sample { time, pid, tid, cpu, purpose, stack, piece, goes_on, user_pc });
         Some(())
     }
 
@@ -251,6 +296,9 @@ impl Translator {
             match &happening {
                 Happening::ThreadName(tid, name) => {
                     add(Body::ThreadCreate(ThreadCreate::new(*tid, pid, 0, name)));
+                }
+                Happening::Stranger(name) => {
+                    add(Body::ProcessCreate(ProcessCreate::new(pid, 0, name)))
                 }
                 Happening::Fork(child) => add(Body::Fork(Fork::new(pid, *child))),
                 Happening::Exit => add(Body::SystemExit(pid)),
@@ -282,17 +330,30 @@ impl Translator {
         let mut bytes = Vec::with_capacity(self.addresses.len() * 16);
         let mut stack = Vec::new();
         for sample in self.samples.drain(..) {
-            let Sample { time, pid, tid, pmc, cpu, is_user_mode, user_pc, .. } = sample;
+            let Sample { time, pid, tid, cpu, user_pc, .. } = sample;
             stack.clear();
             stack.extend_from_slice(&self.addresses[sample.stack]);
             stack.extend(Some(user_pc).filter(|&pc| pc != 0));
+            let is_cut = user_pc != 0 || stack.len() >= self.max_depth;
             stack.truncate(self.max_depth);
-            let chain = CallChain::new(pid, tid, pmc, cpu, is_user_mode, &stack);
-            let record = Record::new(time.wrapping_add_signed(offset), Body::CallChain(chain));
-            self.faults += u64::from(record.encode(transcript.format, &mut bytes).is_err());
+            let sighted = || Sighted { pid, tid, stack: stack.clone(), is_cut };
+            match sample.purpose {
+                Purpose::Sample { pmc, is_user_mode } => {
+                    let chain = CallChain::new(pid, tid, pmc, cpu, is_user_mode, &stack);
+                    let record =
+                        Record::new(time.wrapping_add_signed(offset), Body::CallChain(chain));
+                    self.faults += u64::from(record.encode(transcript.format, &mut bytes).is_err());
+                }
+                Purpose::Waker(waking) => self.absences.add_waker(waking, sighted()),
+                Purpose::Wait(times) => {
+                    let stamp = |at| stamps(at, self.stamps_per_second).wrapping_add_signed(offset);
+                    self.absences.add_wait(sighted(), cpu, times, stamp);
+                }
+            }
         }
         self.addresses.clear();
         transcript.add_samples(bytes);
+        self.absences.take().for_each(|wait| transcript.add_wait(wait));
     }
 
     fn exec(
@@ -318,6 +379,10 @@ impl Translator {
         transcript
             .add(&Record::new(time, Body::Exec(exec)), Sighting::Mappings(regions[..].into()));
     }
+}
+
+fn stamps(nanoseconds: u64, stamps_per_second: u64) -> u64 {
+    (u128::from(nanoseconds) * u128::from(stamps_per_second) / 1_000_000_000) as u64
 }
 
 fn add_mapping(

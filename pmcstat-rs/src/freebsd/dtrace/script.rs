@@ -4,8 +4,14 @@
 
 use std::fmt::Write;
 
+use kmod_shim::freebsd::System;
+
+use super::memory::PageTables;
+use super::waits::Waits;
 use super::{Timer, stacks};
 use crate::backend::Targets;
+use crate::freebsd::{max_depth, number};
+use crate::thinning;
 
 /// The first field of each record says which of these it is.
 pub mod kind {
@@ -20,24 +26,40 @@ pub mod kind {
     pub const UNMAP: u64 = 8;
     pub const MODULES: u64 = 9;
     pub const FAULT: u64 = 10;
-    /// These two add to the sample before them.
+    /// These two add to the stack before them.
     pub const USER_STACK: u64 = 11;
     pub const MORE_CALLERS: u64 = 12;
+    pub const WAKER: u64 = 13;
+    pub const WAIT: u64 = 14;
+    /// A wait that has not ended.
+    pub const SLEEPER: u64 = 15;
 }
 
 /// The most folders in a path. A deeper file is found only while its process lives.
 const PATH_DEPTH: usize = 24;
 
-pub fn program(timers: &[Timer], targets: &Targets, depth: usize) -> String {
-    let mut script = Script::default();
+pub fn program(timers: &[Timer], targets: &Targets, system: &dyn System) -> String {
+    let (mut script, depth) = (Script::default(), max_depth(system));
     script.clause(
         "syscall::ftruncate:entry",
-        &format!("pid == {}", std::process::id()),
+        &format!("pid == {} && (int)arg0 == -1", std::process::id()),
         &record(kind::TIME, &["arg1"]),
     );
     script.follow(timers, targets);
     for (index, timer) in timers.iter().enumerate() {
         script.timer(index, timer, depth);
+        if timer.has_waits {
+            let levels = 4 + u32::from(number(system, "vm.pmap.la57") == Some(1));
+            let waits = Waits {
+                is_watched: is_watched(index, timer, "this->td->td_proc->p_pid"),
+                command: targets.command,
+                cost: thinning::cost(timer.frequency),
+                has_user_callers: timer.has_user_callers,
+                depth,
+                tables: PageTables { levels, page_size: kmod_shim::os::page_size() },
+            };
+            waits.write(&mut script);
+        }
     }
     let is_whole_machine = timers.iter().any(|timer| timer.request.mode.is_system());
     script.changes(if is_whole_machine { "1" } else { "followed[pid]" });
@@ -45,23 +67,50 @@ pub fn program(timers: &[Timer], targets: &Targets, depth: usize) -> String {
     script.0
 }
 
+fn is_watched(index: usize, timer: &Timer, pid: &str) -> String {
+    match timer.request.mode.is_system() {
+        true => "1".into(),
+        false => format!("(followed[{pid}] & {})", 1u64 << index),
+    }
+}
+
+fn numbers(values: &[&str]) -> String {
+    values.iter().map(|value| format!("trace((uint64_t)({value})); ")).collect()
+}
+
 /// The actions that record `kind`, the process and `values`.
 fn record(kind: u64, values: &[&str]) -> String {
-    let numbers = values.iter().map(|value| format!("trace((uint64_t)({value})); "));
-    format!("trace((uint64_t){kind}); trace((uint64_t)pid); {}", String::from_iter(numbers))
+    numbers(&[&kind.to_string(), "pid"]) + &numbers(values)
+}
+
+/// The same for a record that begins a stack of `thread`. `user` is the trap frame of its user
+/// stack, or null if that is not wanted.
+pub fn head(kind: u64, thread: &str, user: &str, values: &[&str]) -> String {
+    let [pid, tid] = ["td_proc->p_pid", "td_tid"].map(|field| format!("{thread}->{field}"));
+    let user_pc = format!("this->user ? this->user->{} : 0", stacks::PC);
+    format!(
+        "this->piece = timestamp; this->user = {user}; {} \
+         trace({thread}->td_name); trace({thread}->td_proc->p_comm); {}",
+        numbers(&[&kind.to_string(), &pid, &tid, "this->piece", &user_pc]),
+        numbers(values),
+    )
 }
 
 #[derive(Default)]
-struct Script(String);
+pub struct Script(String);
 
 impl Script {
-    fn clause(&mut self, probes: &str, predicate: &str, actions: &str) {
+    pub fn declare(&mut self, variables: &str) {
+        _ = writeln!(self.0, "{variables}");
+    }
+
+    pub fn clause(&mut self, probes: &str, predicate: &str, actions: &str) {
         _ = writeln!(self.0, "{probes} /{predicate}/ {{ {actions} }}");
     }
 
     /// `followed` has a bit for each timer that samples a process.
     fn follow(&mut self, timers: &[Timer], targets: &Targets) {
-        self.0 += "uint64_t followed[pid_t];\n";
+        self.declare("uint64_t followed[pid_t];");
         let mut inherited = 0u64;
         for (index, Timer { request, .. }) in timers.iter().enumerate() {
             let pids = targets.command.into_iter().chain(targets.running(request));
@@ -77,20 +126,8 @@ impl Script {
 
     fn timer(&mut self, index: usize, timer: &Timer, depth: usize) {
         let (probe, spec) = (format!("profile-{}ns", timer.period), &timer.request.spec);
-        let is_watched = match timer.request.mode.is_system() {
-            true => "1".into(),
-            false => format!("(followed[pid] & {})", 1u64 << index),
-        };
-        // `user` is the trap frame of the user stack, or null if that is not wanted.
-        let head = |kind, user: &str| {
-            let user_pc = format!("this->user ? this->user->{} : 0", stacks::PC);
-            let values = [&index.to_string(), "curthread->td_tid", "this->piece", &user_pc];
-            format!(
-                "this->piece = timestamp; this->user = {user}; {} \
-                 trace(curthread->td_name); trace(curthread->td_proc->p_comm);",
-                record(kind, &values)
-            )
-        };
+        let is_watched = is_watched(index, timer, "pid");
+        let head = |kind, user: &str| head(kind, "curthread", user, &[&index.to_string()]);
         let callers = if timer.request.has_call_chains() { depth - 1 } else { 0 };
         self.clause(&probe, "1", "this->user = (struct trapframe *)0; this->frame = (uint64_t)0;");
         if spec.user || !spec.kernel {
@@ -104,17 +141,28 @@ impl Script {
                  ? curthread->td_frame : (struct trapframe *)0",
                 u8::from(timer.has_user_callers),
             );
-            let mut pieces = stacks::kernel(callers).into_iter();
-            let actions = head(kind::KERNEL_SAMPLE, &user) + &pieces.next().unwrap_or_default();
-            self.clause(&probe, &format!("arg0 && {is_watched}"), &actions);
-            pieces.for_each(|piece| self.piece(&probe, "this->frame", kind::MORE_CALLERS, &piece));
+            let (predicate, head) =
+                (format!("arg0 && {is_watched}"), head(kind::KERNEL_SAMPLE, &user));
+            self.kernel_stack(&probe, &predicate, &head, stacks::interrupted_kernel(callers));
         }
-        // A clause that meets a bad address records nothing, so these are apart from the sample's.
-        self.clause(&probe, "1", "this->may_fail = 1; this->frame = 0;");
-        let mut pieces = stacks::user(callers).into_iter();
-        self.piece(&probe, "this->user", kind::USER_STACK, &pieces.next().unwrap_or_default());
-        pieces.for_each(|piece| self.piece(&probe, "this->frame", kind::MORE_CALLERS, &piece));
-        self.clause(&probe, "1", "this->may_fail = 0;");
+        self.user_stack(&probe, stacks::user(stacks::copy_in, callers));
+    }
+
+    pub fn kernel_stack(&mut self, probe: &str, predicate: &str, head: &str, pieces: Vec<String>) {
+        let mut pieces = pieces.into_iter();
+        self.clause(probe, predicate, &format!("{head}{}", pieces.next().unwrap_or_default()));
+        pieces.for_each(|piece| self.piece(probe, "this->frame", kind::MORE_CALLERS, &piece));
+    }
+
+    /// A clause that meets a bad address records nothing, so these are apart from the head's.
+    pub fn user_stack(&mut self, probe: &str, pieces: Vec<String>) {
+        self.clause(probe, "this->user", "this->may_fail = 1; this->frame = 0;");
+        let mut pieces = pieces.into_iter();
+        self.piece(probe, "this->user", kind::USER_STACK, &pieces.next().unwrap_or_default());
+        for piece in pieces {
+            self.piece(probe, "this->user && this->frame", kind::MORE_CALLERS, &piece);
+        }
+        self.clause(probe, "this->user", "this->may_fail = 0;");
     }
 
     /// Pieces are numbered, so that none is joined to a stack whose previous piece is missing.
