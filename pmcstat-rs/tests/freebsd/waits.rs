@@ -4,6 +4,7 @@ use crate::known_waits::{OURS, place};
 use crate::{info, with_programs};
 
 #[test]
+#[ignore = "needs root"]
 fn stock_pmcstat_reads_the_samples_beside_the_waits() {
     let scratch = with_programs("waits");
     scratch.sh(&format!("{OURS} ./waits 10 holder contender cruncher pool pool > answer"));
@@ -18,6 +19,7 @@ fn stock_pmcstat_reads_the_samples_beside_the_waits() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn many_sleepers_all_have_their_stacks() {
     let scratch = with_programs("waits");
     scratch.sh(&format!(
@@ -29,6 +31,7 @@ fn many_sleepers_all_have_their_stacks() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn waits_that_dtrace_drops_are_losses() {
     let scratch = with_programs("waits");
     scratch.sh(&format!("{OURS} --buffer-size 16k ./waits 2000 ping pong"));

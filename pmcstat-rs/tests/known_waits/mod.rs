@@ -53,7 +53,7 @@ pub const OURS: &str = "pmcstat-rs -q --off-cpu -O log";
 const ON_ONE_CPU: &str = if cfg!(target_os = "linux") { "taskset -c 0" } else { "cpuset -l 0" };
 
 #[test]
-#[cfg_attr(target_os = "linux", ignore = "needs root")]
+#[ignore = "needs root"]
 fn a_lock_and_a_pipe_have_their_lengths_and_their_wakers() {
     let scratch = with_programs("waits");
     for (roles, waiter, kind, waker) in [
@@ -74,7 +74,7 @@ fn a_lock_and_a_pipe_have_their_lengths_and_their_wakers() {
 }
 
 #[test]
-#[cfg_attr(target_os = "linux", ignore = "needs root, and a disk under the build's folder")]
+#[ignore = "needs root, and a disk under the build's folder"]
 fn a_disk_and_a_lack_of_cpus_are_told_apart() {
     let scratch = with_programs("waits");
     let threads = record(&scratch, OURS, "100 storer");
@@ -92,7 +92,7 @@ fn a_disk_and_a_lack_of_cpus_are_told_apart() {
 }
 
 #[test]
-#[cfg_attr(target_os = "linux", ignore = "needs root")]
+#[ignore = "needs root"]
 fn each_threads_times_add_up_to_its_life() {
     let scratch = with_programs("waits");
     for thread in record(&scratch, OURS, "200 holder contender cruncher") {
@@ -102,7 +102,7 @@ fn each_threads_times_add_up_to_its_life() {
 }
 
 #[test]
-#[cfg_attr(target_os = "linux", ignore = "needs root")]
+#[ignore = "needs root"]
 fn a_storm_of_short_waits_is_thinned_and_keeps_its_total() {
     let scratch = with_programs("waits");
     // On one CPU no interrupt wakes a thread, which would count as running time.
@@ -115,7 +115,7 @@ fn a_storm_of_short_waits_is_thinned_and_keeps_its_total() {
 }
 
 #[test]
-#[cfg_attr(target_os = "linux", ignore = "needs root")]
+#[ignore = "needs root"]
 fn a_wait_that_outlasts_the_recording_counts_for_the_part_inside() {
     let scratch = with_programs("waits");
     for scope in ["-t $!", "--all"] {
