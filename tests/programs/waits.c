@@ -1,4 +1,4 @@
-/* Threads whose waits are known. Each prints how long it measured them to be, in nanoseconds. */
+/* Threads whose waits are known. It prints how long each measured them to be, in nanoseconds. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <pthread.h>
@@ -70,7 +70,16 @@ APART void await_work(void) {
         away += time_away() - before; \
     } while (0)
 
-static void *play(void *role) {
+struct part {
+    pthread_t thread;
+    char *role;
+    long away, life;
+    int id;
+};
+
+static void *play(void *own) {
+    struct part *part = own;
+    char *role = part->role;
     long born = now(CLOCK_MONOTONIC), away = 0;
     pthread_setname_np(pthread_self(), role);
 #define AS(name) if (!strcmp(role, name))
@@ -89,17 +98,21 @@ static void *play(void *role) {
     }
     AS("ping") MEASURED(for (int i = 0; i < rounds; i++) (produce(), await_answer()));
     AS("pong") MEASURED(for (int i = 0; i < rounds; i++) (consume(), answer()));
-    printf("%s %ld %ld %d\n", (char *)role, away, now(CLOCK_MONOTONIC) - born, gettid());
+    part->id = gettid(), part->away = away, part->life = now(CLOCK_MONOTONIC) - born;
     return NULL;
 }
 
 /* waits [ROUNDS] ROLE...: starts a thread in each role. It prints its role, wait, life and id. */
 int main(int count, char **arguments) {
-    pthread_t threads[count];
+    struct part parts[count];
     int first = 1;
     if (atol(arguments[1]) > 0) rounds = atol(arguments[first++]);
     if (pipe(there) || pipe(back)) return 1;
-    for (int i = first; i < count; i++) pthread_create(&threads[i], NULL, play, arguments[i]);
-    for (int i = first; i < count; i++)
-        if (strcmp(arguments[i], "pool")) pthread_join(threads[i], NULL);
+    for (int i = first; i < count; i++) {
+        parts[i].role = arguments[i];
+        pthread_create(&parts[i].thread, NULL, play, &parts[i]);
+    }
+    for (struct part *part = parts + first; part < parts + count; part++)
+        if (strcmp(part->role, "pool") && !pthread_join(part->thread, NULL))
+            printf("%s %ld %ld %d\n", part->role, part->away, part->life, part->id);
 }

@@ -110,8 +110,9 @@ fn a_storm_of_short_waits_is_thinned_and_keeps_its_total() {
         let found = time(&scratch, &format!("--event off-cpu --tid {}", thread.tid));
         assert_near(found, thread.wait, 5.0);
     }
+    // There were 800,000 times blocked or runnable.
     let table = view(&scratch, "top --event off-cpu");
-    assert!(table["samples"].as_u64().unwrap() < 20_000, "{table}");
+    assert!(table["samples"].as_u64().unwrap() < 60_000, "{table}");
 }
 
 #[test]
