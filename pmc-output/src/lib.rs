@@ -31,6 +31,7 @@ mod place;
 mod plan;
 pub mod privacy;
 mod progress;
+pub mod segments;
 #[cfg(unix)]
 mod signals;
 mod staged;

@@ -98,6 +98,21 @@ pub fn number(count: u64, unit: Unit) -> String {
     }
 }
 
+/// Reads a length of time with its unit: `90s`, `5m`, `1.5h` or `7d`.
+pub fn span(text: &str) -> Option<std::time::Duration> {
+    let (digits, unit) = text.split_at(text.find(char::is_alphabetic)?);
+    let seconds = match unit {
+        "s" => 1.0,
+        "m" | "min" => 60.0,
+        "h" => 3600.0,
+        "d" => 86_400.0,
+        _ => return None,
+    };
+    let seconds =
+        Some(digits.parse::<f64>().ok()? * seconds).filter(|own| (1e-9..4e9).contains(own));
+    seconds.map(std::time::Duration::from_secs_f64)
+}
+
 /// With at least three digits.
 fn time(nanoseconds: u64) -> String {
     let (scale, unit) = match nanoseconds {

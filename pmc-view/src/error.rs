@@ -32,6 +32,12 @@ pub enum Error {
     NoWaits { input: String },
     #[error("{input} has no time scale; give --tsc-freq HZ")]
     NoTimeScale { input: String },
+    #[error("{input} does not tell its date; give --time in seconds")]
+    NoDate { input: String },
+    #[error(
+        "{path} is a folder without a readable *.pmclog file; give a log, or the folder of --rotate"
+    )]
+    EmptyFolder { path: PathBuf },
     #[error("{path} holds several logs; give one")]
     SeveralLogs { path: PathBuf },
     #[error("{input}: no event is called {wanted}; the events are: {events}")]
@@ -62,8 +68,17 @@ pub enum Error {
     NoTerminal,
     #[error("the terminal: {0}")]
     Terminal(io::Error),
-    #[error("Parquet needs a build with --features parquet")]
-    NoParquet,
+    #[error("{verdict}, which is more than --fail-above {limit}")]
+    Grew { verdict: String, limit: f64 },
+    #[error(
+        "--fail-above needs amounts, and these inputs do not tell in one unit what their samples \
+         stand for; if all were sampled alike, --per 1 compares their counts"
+    )]
+    NoAmounts,
+    #[error(
+        "{input} does not tell how long it is, or has nothing in those times; --per takes a count instead"
+    )]
+    NoLength { input: String },
     #[error("the labels have over {most} keys, too many for columns")]
     TooManyLabelKeys { most: usize },
 

@@ -80,7 +80,7 @@ fn main() -> ExitCode {
         Err(error) if error.is_closed_pipe() => ExitCode::SUCCESS,
         Err(error) => {
             console.report("error", &error.to_string());
-            ExitCode::FAILURE
+            ExitCode::from(if matches!(error, Error::Grew { .. }) { 3 } else { 1 })
         }
     }
 }

@@ -1,11 +1,14 @@
 //! Where a view's result and its messages go.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use pmc_profile::Progress;
+
+use crate::error::Error;
 
 /// What the program gives the views to speak through.
 pub trait Console {
@@ -24,15 +27,27 @@ pub struct Messages<'a> {
     pub console: &'a dyn Console,
     /// The first reason for `--strict` to fail.
     pub defect: OnceCell<String>,
+    /// Several runs of one program give the same message, and once is enough.
+    given: RefCell<HashSet<String>>,
 }
 
-impl Messages<'_> {
+impl<'a> Messages<'a> {
+    pub fn new(console: &'a dyn Console) -> Self {
+        Self { console, defect: OnceCell::new(), given: RefCell::default() }
+    }
+
     pub fn warn(&self, message: &str) {
-        self.console.report("warning", message);
+        self.report("warning", message);
     }
 
     pub fn note(&self, message: &str) {
-        self.console.report("note", message);
+        self.report("note", message);
+    }
+
+    fn report(&self, level: &str, message: &str) {
+        if self.given.borrow_mut().insert(message.into()) {
+            self.console.report(level, message);
+        }
     }
 
     pub fn add_defect(&self, defect: String) {
@@ -46,6 +61,13 @@ pub enum Format {
     Text,
     Json,
     Csv,
+    Markdown,
+}
+
+impl Format {
+    pub fn is_for_people(self) -> bool {
+        matches!(self, Self::Text | Self::Markdown)
+    }
 }
 
 pub struct Output<'a> {
@@ -58,13 +80,26 @@ pub struct Output<'a> {
     pub is_private: bool,
     /// The source files that the view has read, which the result must not replace.
     pub sources_read: Vec<PathBuf>,
+    /// Where a view that [writes a folder](crate::view::View::writes_folder) is to do so.
+    pub folder: Option<&'a Path>,
+    /// How the run is to end once the result is written.
+    pub failure: Option<Error>,
 }
 
 impl<'a> Output<'a> {
     /// For text that goes to no terminal.
     pub fn new(sink: &'a mut dyn Write, messages: &'a Messages<'a>) -> Self {
         let (format, sources_read) = (Format::Text, Vec::new());
-        Self { sink, format, width: None, messages, is_private: false, sources_read }
+        Self {
+            sink,
+            format,
+            width: None,
+            messages,
+            is_private: false,
+            sources_read,
+            folder: None,
+            failure: None,
+        }
     }
 
     pub fn is_text(&self) -> bool {

@@ -68,6 +68,11 @@ pub trait View {
     /// Hears the suffix of the output's name, in lower case, before [`Self::product`] is asked.
     fn take_suffix(&mut self, _suffix: &str) {}
 
+    /// Whether its output, if one is named, is a folder that it fills itself.
+    fn writes_folder(&self) -> bool {
+        false
+    }
+
     /// Whether it takes the terminal, and so handles signals itself.
     fn is_interactive(&self) -> bool {
         false

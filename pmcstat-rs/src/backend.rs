@@ -8,6 +8,7 @@ use crate::cli::{Options, Request};
 use crate::events::Listed;
 use crate::failure::{Result, Status, Warnings};
 use crate::log::Journal;
+use crate::rotation::Clock;
 
 /// The processes that per-process events watch.
 #[derive(Clone, Debug, Default)]
@@ -112,6 +113,8 @@ pub trait Kernel {
 /// The open counters of one run. Each call that takes a journal adds records in time order.
 pub trait Counters {
     fn format(&self) -> Format;
+
+    fn clock(&self) -> Clock;
 
     fn start(&mut self, journal: &mut Journal) -> Result<()>;
 

@@ -16,6 +16,7 @@ mod measure;
 mod outputs;
 mod replay;
 mod report;
+mod rotation;
 mod signals;
 mod targets;
 mod thinning;

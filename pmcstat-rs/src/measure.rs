@@ -42,6 +42,7 @@ pub fn run(kernel: &dyn Kernel, options: &Options) -> Result<u8> {
     let mut printer = outputs.printer.clone();
 
     let mut journal = Journal::new(counters.format());
+    (journal.coverage, journal.schedule) = (options.coverage(), outputs.schedule.take());
     if options.labels {
         journal.watch_labels(kernel.owner_test());
     }
@@ -144,6 +145,9 @@ impl Run<'_> {
             if let Some(rows) = self.rows.as_mut().filter(|_| now >= next_row) {
                 rows.print(&self.counters.counts()?)?;
                 next_row = (next_row + self.options.interval()).max(now);
+            }
+            if let Some(schedule) = &mut self.journal.schedule {
+                schedule.look_at(self.counters.clock());
             }
             let deadlines = end.into_iter().chain(self.rows.as_ref().map(|_| next_row));
             let timeout = deadlines.fold(now + tick, Instant::min).saturating_duration_since(now);

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use pmc_output::{Kind, Plan, Standard};
 use pmclog_format::Format;
@@ -13,6 +14,7 @@ use crate::failure::{Doing, Failure, Result, Status};
 use crate::log::{Destination, Sink, is_address};
 use crate::report::analyses::{self, Reports};
 use crate::report::{Dump, Printer};
+use crate::rotation::{Schedule, Segments};
 
 /// The outputs of a live run. Dropped without [`Self::finish`], they keep what they held unless
 /// something was written to them.
@@ -22,6 +24,8 @@ pub struct Outputs {
     pub log_name: String,
     /// Where the log goes. The journal takes these.
     pub sinks: Vec<Box<dyn Sink>>,
+    /// When the log is cut into segments, if it is. The journal takes this too.
+    pub schedule: Option<Schedule>,
     reports: Reports,
     /// A temporary copy of the log, for reports that need all of it.
     copy: Option<File>,
@@ -33,8 +37,14 @@ impl Outputs {
         let mut plan = plan(options)?;
         let reports = Reports::check(options, &mut plan)?;
         let printer = Printer::open(options, options.dumps(), &mut plan)?;
-        let mut outputs =
-            Self { printer, log_name: "the log".into(), sinks: Vec::new(), reports, copy: None };
+        let mut outputs = Self {
+            printer,
+            log_name: "the log".into(),
+            sinks: Vec::new(),
+            schedule: None,
+            reports,
+            copy: None,
+        };
         if options.analyses.has_report() {
             let copy = tempfile::tempfile().map_err(pmc_output::Error::temporary)?;
             let writer = copy.try_clone().map_err(pmc_output::Error::temporary)?;
@@ -46,8 +56,19 @@ impl Outputs {
                 Some("-") => Standard::Output.name().into(),
                 _ => name.display().to_string(),
             };
+            let sink: Box<dyn Sink> = match options.rotate {
+                Some(interval) => {
+                    let wants_new = Arc::default();
+                    let signal = signal_hook::consts::SIGUSR2;
+                    signal_hook::flag::register(signal, Arc::clone(&wants_new))
+                        .doing("catch signals")?;
+                    outputs.schedule = Some(Schedule::new(interval, wants_new.clone()));
+                    Box::new(Segments::open(name.as_ref(), options.keep, format, wants_new)?)
+                }
+                None => Box::new(Destination::new(name, keeps_previous, &mut plan)?),
+            };
             // First, so that it has every record even if another sink fails.
-            outputs.sinks.insert(0, Box::new(Destination::new(name, keeps_previous, &mut plan)?));
+            outputs.sinks.insert(0, sink);
         }
         if options.dumps() {
             outputs.sinks.push(Box::new(Dump::new(format, outputs.printer.clone())));

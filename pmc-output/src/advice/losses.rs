@@ -20,6 +20,7 @@ pub fn loss_key(cause: LossCause) -> &'static str {
         LossCause::LabelRecords => "label_records",
         LossCause::DtraceBufferFull => "dtrace_buffer_full",
         LossCause::Waits => "waits",
+        LossCause::Unwritten => "unwritten",
         _ => "other",
     }
 }
@@ -68,6 +69,9 @@ pub fn losses(facts: &Facts) -> Vec<String> {
             ),
             LossCause::Waits => format!(
                 "{records} of waits lost to a full buffer, so some time off the CPU is missing or misplaced; raise --buffer-size"
+            ),
+            LossCause::Unwritten => format!(
+                "up to {samples} lost while the recorder could not write; make room on its disk, or lower --keep"
             ),
             LossCause::Throttled => {
                 format!("the kernel paused sampling {}; sample less often", counted(count, "time"))

@@ -188,6 +188,7 @@ impl Context {
                 }
                 self.images.common.machine = facts.machine();
             }
+            (Body::CloseLog, _) => facts.closed_at = Some(raw.time()),
             (Body::Allocate(_), _) => self.allocation = Some((raw.offset(), raw.bytes().to_vec())),
             (Body::MapIn(map), _) => {
                 self.images.common.ran_on_freebsd |= FREEBSD_PATHS.contains(&map.path);

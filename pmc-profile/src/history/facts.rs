@@ -58,6 +58,8 @@ pub struct Facts {
     pub stamps_per_second: u64,
     /// The least and greatest stamp of a sample.
     pub sample_stamps: Option<(u64, u64)>,
+    /// The stamp of its close record.
+    pub closed_at: Option<u64>,
     /// The size of a page.
     pub page_size: PageSize,
     /// How that became known.
@@ -93,6 +95,7 @@ impl Facts {
             first_stamp: 0,
             stamps_per_second: 0,
             sample_stamps: None,
+            closed_at: None,
             page_size: PageSize::SMALLEST,
             page_size_source: PageSizeSource::Assumed,
             is_from_perf: false,

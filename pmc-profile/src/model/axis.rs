@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 /// Columns of equal length, in seconds on the inputs' clock.
 #[derive(Clone, Copy, Debug)]
 pub struct Axis {
-    /// Where the first begins, which is a multiple of `step`.
+    /// Where the first begins.
     pub start: f64,
     /// The length of each.
     pub step: f64,
@@ -35,10 +35,15 @@ impl Axis {
         (((seconds - self.start) / self.step + 1e-9) as usize).min(self.columns - 1)
     }
 
-    /// Where a column begins, with as many digits as the step has.
+    /// Where a column begins.
+    pub fn seconds(&self, column: usize) -> f64 {
+        self.start + column as f64 * self.step
+    }
+
+    /// The same, with as many digits as the step has.
     pub fn label(&self, column: usize) -> String {
         let is_enough = |&digits: &i32| (self.step * 10f64.powi(digits) + 1e-6).fract() < 1e-5;
         let digits = (0..9).find(is_enough).unwrap_or(9) as usize;
-        format!("{:.digits$}", self.start + column as f64 * self.step)
+        format!("{:.digits$}", self.seconds(column))
     }
 }

@@ -4,6 +4,9 @@ use crate::output::Format;
 use crate::view::{Product, Spec};
 
 pub fn format_of(suffix: &str, spec: &Spec, product: &Product) -> Result<Format, String> {
+    if suffix == "md" && product.suffixes.is_empty() && spec.formats.contains(&Format::Markdown) {
+        return Ok(Format::Markdown);
+    }
     if product.suffixes.contains(&suffix) || !pmc_output::names_format(suffix) {
         return Ok(Format::Text);
     }

@@ -39,8 +39,21 @@ const SCHEMA: &str = "message sample {
     required group stack (LIST) { repeated group list { required binary element (STRING); } }
 }";
 
+/// Where a file is to stand.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Alone,
+    /// There its folder tells the host, and seconds from a segment's start mean nothing.
+    InDataSet,
+}
+
 /// Writes every sample. `profile` keeps samples, and threads and labels apart. Stacks are root first.
-pub fn write(profile: &Profile, inputs: &Inputs<'_>, out: &mut dyn Write) -> Result<(), Error> {
+pub fn write(
+    profile: &Profile,
+    inputs: &Inputs<'_>,
+    place: Place,
+    out: &mut dyn Write,
+) -> Result<(), Error> {
     let labels = profile.groups().iter().flat_map(|group| group.labels.iter());
     let keys: BTreeSet<_> = labels.map(|(key, _)| key).filter(|&key| key != Labels::HOST).collect();
     if keys.len() > MAX_LABEL_COLUMNS {
@@ -49,7 +62,7 @@ pub fn write(profile: &Profile, inputs: &Inputs<'_>, out: &mut dyn Write) -> Res
     let names = profile.functions().map(|function| (&*function.name).into());
     let has_times = inputs.have(Need::Times);
     let started = inputs.started().filter(|_| has_times);
-    let columns = Columns { profile, names, keys, has_times, started };
+    let columns = Columns { profile, names, keys, has_times, started, place };
     // The writer needs a sink that it may send to another thread.
     let mut file = tempfile::tempfile().map_err(pmc_output::Error::temporary)?;
     columns.write_file(&file).map_err(|error| pmc_output::Error::temporary(error.into()))?;
@@ -57,8 +70,9 @@ pub fn write(profile: &Profile, inputs: &Inputs<'_>, out: &mut dyn Write) -> Res
     Ok(io::copy(&mut file, out).map(drop)?)
 }
 
-fn schema(keys: &BTreeSet<&str>) -> Result<Arc<Type>, ParquetError> {
+fn schema(keys: &BTreeSet<&str>, place: Place) -> Result<Arc<Type>, ParquetError> {
     let mut fields = parse_message_type(SCHEMA)?.get_fields().to_vec();
+    fields.retain(|field| place == Place::Alone || !["host", "seconds"].contains(&field.name()));
     for name in keys.iter().map(|key| format!("label_{key}")) {
         let column = Type::primitive_type_builder(&name, Physical::BYTE_ARRAY)
             .with_repetition(Repetition::OPTIONAL);
@@ -75,12 +89,14 @@ struct Columns<'a> {
     keys: BTreeSet<&'a str>,
     has_times: bool,
     started: Option<Duration>,
+    place: Place,
 }
 
 impl Columns<'_> {
     fn write_file(&self, file: &std::fs::File) -> Result<(), ParquetError> {
         let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-        let mut writer = SerializedFileWriter::new(file, schema(&self.keys)?, properties.into())?;
+        let mut writer =
+            SerializedFileWriter::new(file, schema(&self.keys, self.place)?, properties.into())?;
         for samples in self.profile.timed_samples().chunks(ROWS_PER_GROUP) {
             self.write_group(writer.next_row_group()?, samples)?;
         }
@@ -102,7 +118,9 @@ impl Columns<'_> {
         let id = |task: &Option<Task>| task.as_ref().map(|task| task.id);
         let microseconds = |time| self.started?.checked_add(time)?.as_micros().try_into().ok();
 
-        label(&mut out, Labels::HOST)?;
+        if self.place == Place::Alone {
+            label(&mut out, Labels::HOST)?;
+        }
         for by in [By::Event, By::Process, By::Thread, By::State] {
             optional::<ByteArrayType>(
                 &mut out,
@@ -119,10 +137,10 @@ impl Columns<'_> {
             &mut out,
             samples.iter().map(|sample| sample.weight.try_into().ok()),
         )?;
-        optional::<DoubleType>(
-            &mut out,
-            times().map(|time| self.has_times.then_some(time.as_secs_f64())),
-        )?;
+        if self.place == Place::Alone {
+            let seconds = times().map(|time| self.has_times.then_some(time.as_secs_f64()));
+            optional::<DoubleType>(&mut out, seconds)?;
+        }
         optional::<BoolType>(&mut out, leaves().map(|leaf| Some(leaf?.location.is_kernel)))?;
 
         let (mut repeats, mut frames) = (Vec::new(), Vec::new());

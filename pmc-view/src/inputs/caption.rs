@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use pmc_output::text::{amount, counted, percent, printable, unit_name};
-use pmc_profile::{Profile, Unit};
+use pmc_profile::{Facts, Profile, Unit};
 use serde_json::{Value, json};
 
 use super::open::Summary;
@@ -97,8 +97,15 @@ pub fn user_space_only(inputs: &[Summary], event: &str) -> Option<String> {
 /// Says so if our recorder did not get to close a log. Stock pmcstat often does not.
 pub fn killed(inputs: &[Summary]) -> Option<String> {
     let input = inputs.iter().find(|input| {
-        input.facts.as_ref().is_some_and(|facts| facts.capture.is_some() && !facts.is_closed())
+        let is_open = |facts: &Facts| facts.capture.is_some() && !facts.is_closed();
+        !input.is_newest && input.facts.as_ref().is_some_and(is_open)
     })?;
+    if input.is_segment {
+        return Some(
+            "the recorder was killed or could not write, so some time is missing; see `info`"
+                .into(),
+        );
+    }
     let name = if inputs.len() > 1 { format!(" of {}", input.name) } else { String::new() };
     Some(format!("the recorder{name} was killed or still runs, so the end of the run is missing"))
 }

@@ -3,15 +3,19 @@
 mod caption;
 mod chosen;
 mod clock;
+mod files;
+mod folders;
 mod mappings;
 mod needs;
 mod open;
+mod review;
 mod set;
 mod unmatched;
 
 pub use caption::Caption;
 pub use chosen::Chosen;
+pub use folders::{expand, is_folder_of_logs};
 pub use mappings::mappings;
 pub use needs::Need;
-pub use open::{open, open_one_log, require_log};
+pub use open::{Summary, open_all, open_one_log, require_log};
 pub use set::Inputs;

@@ -1,10 +1,12 @@
 //! Opens one input, and refuses it for views that need more than it has.
 
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use pmc_profile::{Contents, Event, Facts, ImportKind, Options, Recording, Source};
+use pmc_profile::{Contents, Event, Facts, ImportKind, Options, Recording, Source, Warning};
+use pmclog_format::extension::Coverage;
 
+use super::folders::{Listed, expand};
 use super::needs::Need;
 use crate::error::Error;
 use crate::output::Messages;
@@ -18,6 +20,11 @@ pub struct Summary {
     pub facts: Option<Facts>,
     /// `None` for a log.
     pub kind: Option<ImportKind>,
+    /// Whether it is one of a folder's logs, which count as one recording.
+    pub is_segment: bool,
+    /// Whether a recorder may still be writing it.
+    pub is_newest: bool,
+    folder: Option<PathBuf>,
     /// On its own clock.
     span: Option<RangeInclusive<f64>>,
 }
@@ -30,8 +37,36 @@ impl Summary {
             contents: source.contents(),
             facts: source.recording().map(|log| log.facts().clone()),
             kind: if let Source::Import(import) = source { Some(import.kind) } else { None },
+            is_segment: false,
+            is_newest: false,
+            folder: None,
             span: source.span(),
         }
+    }
+
+    pub fn with_place(self, listed: &Listed) -> Self {
+        let (is_segment, is_newest) = (listed.start.is_some(), listed.is_newest());
+        Self { is_segment, is_newest, folder: listed.folder.clone(), ..self }
+    }
+
+    /// Its name, or its folder's.
+    pub fn title(&self) -> String {
+        self.folder.as_ref().map_or(self.name.clone(), |folder| folder.display().to_string())
+    }
+
+    pub fn coverage(&self) -> Coverage {
+        let capture = self.facts.as_ref().and_then(|facts| facts.capture.as_ref());
+        capture.map(|capture| capture.coverage).unwrap_or_default()
+    }
+
+    /// The seconds in which it could have had samples, as far as that is known.
+    pub fn covered(&self) -> Option<RangeInclusive<f64>> {
+        let Some(facts) = self.facts.as_ref().filter(|_| self.coverage() == Coverage::Segment)
+        else {
+            return self.span();
+        };
+        let last = facts.closed_at.or(facts.sample_stamps.map(|stamps| stamps.1));
+        Some(facts.seconds(facts.first_stamp)?..=facts.seconds(last.unwrap_or(0))?)
     }
 
     /// The seconds from its first sample to its last, on the inputs' clock.
@@ -40,11 +75,31 @@ impl Summary {
     }
 }
 
-/// Warns of what is wrong with the input.
-pub fn open(path: &Path, options: &Options, messages: &Messages<'_>) -> Result<Vec<Source>, Error> {
-    let sources = Source::open(path, options)?;
+/// Warns of what is wrong with the input. A segment that cannot be read gives no source.
+pub fn open(
+    listed: &Listed,
+    options: &Options,
+    messages: &Messages<'_>,
+) -> Result<Vec<Source>, Error> {
+    let sources = match Source::open(&listed.path, options) {
+        // `--keep` has removed it since the folder was listed.
+        Err(_) if listed.start.is_some() && !listed.path.exists() => Vec::new(),
+        Err(error) if listed.start.is_some() && std::fs::File::open(&listed.path).is_ok() => {
+            messages.warn(&format!("left out {error}"));
+            messages.add_defect(format!("{} is damaged", listed.path.display()));
+            Vec::new()
+        }
+        outcome => outcome?,
+    };
     for source in &sources {
-        for warning in source.warnings() {
+        let is_growing =
+            listed.is_newest() && source.recording().is_some_and(|log| !log.facts().is_closed());
+        let is_of_end = |warning: &&Warning| {
+            matches!(warning, Warning::CutShort(_) | Warning::BadCompression(..))
+        };
+        for warning in
+            source.warnings().iter().filter(|warning| !(is_growing && is_of_end(warning)))
+        {
             messages.warn(&format!("{}: {warning}", source.name()));
             if warning.is_damage() {
                 messages.add_defect(format!("{} is damaged", source.name()));
@@ -54,12 +109,25 @@ pub fn open(path: &Path, options: &Options, messages: &Messages<'_>) -> Result<V
     Ok(sources)
 }
 
+/// The logs of a file, all open at once.
+pub fn open_all(
+    path: &Path,
+    options: &Options,
+    messages: &Messages<'_>,
+) -> Result<Vec<Source>, Error> {
+    match &expand(&[path.into()])?[..] {
+        [only] => Some(open(only, options, messages)?).filter(|sources| !sources.is_empty()),
+        _ => return Err(Error::SeveralLogs { path: path.into() }),
+    }
+    .ok_or_else(|| Error::EmptyFolder { path: path.into() })
+}
+
 pub fn open_one_log(
     path: &Path,
     options: &Options,
     messages: &Messages<'_>,
 ) -> Result<Box<Recording>, Error> {
-    let mut sources = open(path, options, messages)?;
+    let mut sources = open_all(path, options, messages)?;
     require_log(&sources[0])?;
     match sources.pop() {
         Some(Source::Log(recording)) if sources.is_empty() => Ok(recording),

@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use pmc_output::advice;
@@ -12,36 +11,28 @@ use pmc_profile::{
     Event, Facts, FunctionId, ImportKind, Marker, Merger, Options, Profile, Query, Source, Table,
     Unit, Weighting, names_a_core,
 };
+use pmclog_format::extension::Coverage;
 use regex::Regex;
 
 use super::caption::{self, Caption};
+use super::files::InputFiles;
+use super::folders::{Listed, expand};
 use super::needs::Need;
-use super::open::{Summary, open};
-use super::{clock, unmatched};
+use super::open::Summary;
 use crate::IndexSet;
 use crate::error::Error;
 use crate::options::{Choice, Common};
 use crate::output::Messages;
-
-/// Further files are closed after a first look, and opened again in their turn.
-const KEPT_OPEN: usize = 4;
-
-struct InputFile {
-    path: PathBuf,
-    /// `None` while it is closed.
-    sources: Option<Vec<Source>>,
-    /// Its part of the summaries.
-    summaries: std::ops::Range<usize>,
-}
+use crate::render::clock::Clock;
 
 pub struct Inputs<'a> {
     pub choice: &'a Choice,
     pub summaries: Vec<Summary>,
     /// The events to take; `None` for all. A view of one event shows the first.
     events: Option<Vec<String>>,
-    files: Vec<InputFile>,
-    options: Options,
-    messages: &'a Messages<'a>,
+    pub(super) files: InputFiles,
+    pub(super) segment_names: IndexSet<String>,
+    pub(super) messages: &'a Messages<'a>,
 }
 
 impl<'a> Inputs<'a> {
@@ -86,31 +77,26 @@ impl<'a> Inputs<'a> {
     pub fn open(
         paths: &[PathBuf],
         choice: &'a Choice,
-        mut options: Options,
+        options: Options,
         messages: &'a Messages<'a>,
     ) -> Result<Self, Error> {
         choice.check()?;
-        options.cache = Some(Arc::default());
+        Self::open_listed(expand(paths)?, choice, options, messages)
+    }
+
+    /// `listed` must not be empty.
+    pub fn open_listed(
+        listed: Vec<Listed>,
+        choice: &'a Choice,
+        mut options: Options,
+        messages: &'a Messages<'a>,
+    ) -> Result<Self, Error> {
+        options.cache.get_or_insert_default();
         options.keeps_cores_apart |= choice.event.iter().any(|name| names_a_core(name));
-        let (mut summaries, mut files) = (Vec::new(), Vec::new());
-        for path in paths {
-            let (sources, first) = (open(path, &options, messages)?, summaries.len());
-            summaries.extend(sources.iter().map(Summary::of));
-            let can_reopen = path != Path::new("-") && path.is_file();
-            let sources = (files.len() < KEPT_OPEN || !can_reopen).then_some(sources);
-            files.push(InputFile {
-                path: path.clone(),
-                sources,
-                summaries: first..summaries.len(),
-            });
-        }
-        clock::align(&mut summaries);
-        for file in &mut files {
-            if let Some(sources) = &mut file.sources {
-                set_clocks(sources, &summaries[file.summaries.clone()]);
-            }
-        }
-        let mut inputs = Self { choice, summaries, events: None, files, options, messages };
+        let (files, summaries) = InputFiles::open(listed, choice, options, messages)?;
+        let segments = summaries.iter().filter(|input| input.is_segment);
+        let segment_names = segments.map(|input| input.name.clone()).collect();
+        let mut inputs = Self { choice, summaries, events: None, files, segment_names, messages };
         inputs.check_event_names();
         if !choice.event.is_empty() {
             let events = choice.event.iter().map(|name| inputs.find_event(name));
@@ -125,7 +111,7 @@ impl<'a> Inputs<'a> {
 
     fn check_event_names(&self) {
         let codes = || self.all_events().filter_map(|event| event.code);
-        for (code, _) in &self.options.event_names {
+        for (code, _) in &self.files.options.event_names {
             if codes().all(|known| known != *code) {
                 let known: Vec<_> = codes().map(|code| format!("{:#x}", code.0)).collect();
                 let (code, known) = (code.0, known.join(", "));
@@ -142,7 +128,7 @@ impl<'a> Inputs<'a> {
             self.require(Need::Waits)?;
         }
         found.map(|event| event.name.clone()).ok_or_else(|| Error::NoSuchEvent {
-            input: self.summaries[0].name.clone(),
+            input: self.summaries[0].title(),
             wanted: wanted.into(),
             events: names(self.all_events()),
         })
@@ -186,7 +172,9 @@ impl<'a> Inputs<'a> {
 
     /// What the options ask for.
     pub fn query(&self) -> Query {
-        Query { events: self.events.clone(), ..self.choice.query() }
+        let mut query = Query { events: self.events.clone(), ..self.choice.query() };
+        query.selection.seconds.clone_from(&self.files.ranges);
+        query
     }
 
     /// The events that `profile` has samples of, after the one to show first.
@@ -220,10 +208,58 @@ impl<'a> Inputs<'a> {
         spans.reduce(|a, b| a.start().min(*b.start())..=a.end().max(*b.end()))
     }
 
+    /// The same, within the times that are chosen.
+    pub fn chosen_span(&self) -> Option<RangeInclusive<f64>> {
+        let (first, last) = self.span()?.into_inner();
+        let chosen = self.files.ranges.iter().filter(|_| !self.choice.is_inverted());
+        let from = chosen.clone().map(|range| range.start).reduce(f64::min).unwrap_or(first);
+        let to = chosen.map(|range| range.end - 1e-9).reduce(f64::max).unwrap_or(last);
+        Some(from.clamp(first, last)..=to.clamp(first, last))
+    }
+
     /// The Unix time at which their clock starts, if all of them tell a date.
     pub fn started(&self) -> Option<Duration> {
-        let first = self.logs().map(|facts| facts.started).min();
-        first.filter(|started| !started.is_zero())
+        self.files.started
+    }
+
+    /// How to show its times, if it is read by the clock: segments are, and what `--time` cuts so.
+    pub fn clock(&self) -> Option<Clock> {
+        let is_rotated =
+            |input: &Summary| input.is_segment || input.coverage() == Coverage::Segment;
+        let is_by_clock = self.choice.has_clock_times() || self.summaries.iter().any(is_rotated);
+        Clock::new(self.started().filter(|_| is_by_clock)?)
+    }
+
+    /// The seconds that the inputs cover of those that are chosen.
+    pub fn chosen_seconds(&self) -> Option<f64> {
+        let selection = self.query().selection;
+        let ends = selection.seconds.iter().flat_map(|range| [range.start, range.end]);
+        let of_input = |input: &Summary| {
+            let Some(whole) = input.covered() else { return input.has(Need::Times).then_some(0.0) };
+            let mut edges = Vec::from_iter(ends.clone().filter(|edge| whole.contains(edge)));
+            edges.extend([*whole.start(), *whole.end()]);
+            edges.sort_by(f64::total_cmp);
+            let is_taken = |pair: &&[f64]| {
+                let is_inside =
+                    selection.seconds.iter().any(|own| own.contains(&pair[0].midpoint(pair[1])));
+                selection.seconds.is_empty() || is_inside != selection.is_inverted
+            };
+            Some(edges.windows(2).filter(is_taken).map(|pair| pair[1] - pair[0]).sum::<f64>())
+        };
+        self.summaries.iter().map(of_input).sum()
+    }
+
+    /// Whether they hold some work from its start to its end, and not a stretch of time.
+    pub fn is_of_whole_work(&self) -> bool {
+        let is_whole = |input: &Summary| match input.coverage() {
+            Coverage::Command => true,
+            Coverage::Unknown => {
+                let is_system = |event: &Event| event.mode.is_some_and(|mode| mode.is_system());
+                input.facts.is_some() && !input.events.iter().any(is_system)
+            }
+            _ => false,
+        };
+        self.files.ranges.is_empty() && self.summaries.iter().all(is_whole)
     }
 
     /// The seconds and the value of each marker, in time order.
@@ -238,20 +274,8 @@ impl<'a> Inputs<'a> {
     }
 
     /// Visits each input, which is open only for that long unless it is among the first.
-    pub fn for_each(
-        &self,
-        mut visit: impl FnMut(&Source) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        for file in &self.files {
-            if let Some(sources) = &file.sources {
-                sources.iter().try_for_each(&mut visit)?;
-            } else {
-                let mut sources = Source::open(&file.path, &self.options)?;
-                set_clocks(&mut sources, &self.summaries[file.summaries.clone()]);
-                sources.iter().try_for_each(&mut visit)?;
-            }
-        }
-        Ok(())
+    pub fn for_each(&self, visit: impl FnMut(&Source) -> Result<(), Error>) -> Result<(), Error> {
+        self.files.for_each(&self.summaries, |_| true, visit)
     }
 
     /// All inputs as one profile with its root frames, after the warnings that go with it.
@@ -272,6 +296,7 @@ impl<'a> Inputs<'a> {
             self.review(source, profile);
             visit(source, profile)
         })?;
+        self.review_segments(&profile)?;
         self.explain_if_empty(profile.rows().is_empty())?;
         Ok(profile)
     }
@@ -304,48 +329,6 @@ impl<'a> Inputs<'a> {
     /// Fails unless every input has what `query` asks for.
     pub fn check(&self, query: &Query) -> Result<(), Error> {
         Need::of(query).try_for_each(|need| self.require(need))
-    }
-
-    /// Warns of what one input's profile lacks.
-    pub fn review(&self, source: &Source, profile: &Profile) {
-        let name = source.name();
-        if let Some(log) = source.recording() {
-            self.note_missing_images(profile);
-            let lead = if self.summaries.len() > 1 { format!("{name}: ") } else { String::new() };
-            let warnings = [
-                advice::losses(log.facts()),
-                advice::about_builds(profile),
-                advice::unplaced(profile, log),
-                advice::about_unnamed(profile).into_iter().collect(),
-                advice::about_stacks(profile, log),
-            ];
-            for warning in warnings.concat() {
-                self.messages.warn(&format!("{lead}{warning}"));
-            }
-        }
-        if profile.rows().is_empty() && !self.choice.filters() {
-            let has_others = source.events().iter().any(|event| event.samples() > 0);
-            let of_what = if has_others { " of that event" } else { "" };
-            self.messages.warn(&format!("{name}: the log has no samples{of_what}"));
-        }
-    }
-
-    pub fn note_missing_images(&self, profile: &Profile) {
-        if let Some(path) = advice::missing_images(profile).next() {
-            self.messages.add_defect(format!("{path} is missing"));
-        }
-    }
-
-    /// Says what there was to match, if the filters have left no sample.
-    pub fn explain_if_empty(&self, is_empty: bool) -> Result<(), Error> {
-        if is_empty && self.choice.filters() {
-            let query = Query { events: self.events.clone(), ..unmatched::query(self.choice) };
-            let all = self.count(&query, |_, _| Ok(()))?;
-            for line in unmatched::explain(self.choice, &all, &self.summaries) {
-                self.messages.warn(&line);
-            }
-        }
-        Ok(())
     }
 
     /// Which functions of `profile` are the roots of a tree of callers.
@@ -404,27 +387,6 @@ impl<'a> Inputs<'a> {
         if self.choice.query().weighting == Weighting::Auto {
             self.messages
                 .note(&format!("{cause}the counts are {what}; --weight samples counts samples"));
-        }
-    }
-}
-
-impl Drop for Inputs<'_> {
-    /// Freeing a large history piece by piece takes longer than the process's end does.
-    fn drop(&mut self) {
-        let is_large =
-            |source: &Source| source.recording().is_some_and(|log| log.log().size() > 64 << 20);
-        for sources in self.files.iter_mut().filter_map(|file| file.sources.take()) {
-            if sources.iter().any(is_large) {
-                std::mem::forget(sources);
-            }
-        }
-    }
-}
-
-fn set_clocks(sources: &mut [Source], summaries: &[Summary]) {
-    for (source, summary) in sources.iter_mut().zip(summaries) {
-        if let (Source::Log(log), Some(facts)) = (source, &summary.facts) {
-            log.set_clock_offset(facts.clock_offset);
         }
     }
 }

@@ -6,13 +6,14 @@ use std::collections::BTreeMap;
 use pmc_profile::{Frame, Function, Profile, Query, Row, Split};
 
 use super::open::Summary;
-use crate::options::{By, Choice};
+use super::set::Inputs;
+use crate::options::By;
 
 const MOST_LISTED: usize = 12;
 
 /// The query for the profile that [`explain`] needs.
-pub fn query(choice: &Choice) -> Query {
-    let Query { selection, no_inline, no_demangle, .. } = choice.query();
+pub fn query(chosen: &Query) -> Query {
+    let Query { ref selection, no_inline, no_demangle, .. } = *chosen;
     let split = Split {
         process: selection.needs_records(),
         thread: selection.needs_records(),
@@ -23,8 +24,8 @@ pub fn query(choice: &Choice) -> Query {
     Query { split, no_inline, no_demangle, ..Query::default() }
 }
 
-pub fn explain(choice: &Choice, all: &Profile, inputs: &[Summary]) -> Vec<String> {
-    let Query { selection, filter, .. } = choice.query();
+pub fn explain(chosen: &Query, all: &Profile, inputs: &Inputs<'_>) -> Vec<String> {
+    let Query { selection, filter, .. } = chosen;
     let titles = |by: By| listing(all, |row| [by.title(&all[row.group])]);
     let leaves = |text: fn(Frame<'_>) -> &str| {
         listing(all, |row| all.leaf(row.stack).map(|leaf| text(leaf).into()))
@@ -47,8 +48,11 @@ pub fn explain(choice: &Choice, all: &Profile, inputs: &[Summary]) -> Vec<String
             |row: &Row| all[row.group].labels.iter().map(|(key, value)| format!("{key}={value}"));
         lines.push(format!("the labels are: {}", listing(all, pairs)));
     }
-    if !selection.seconds.is_empty() {
-        let spans = inputs.iter().filter_map(Summary::span);
+    if let Some(clock) = inputs.clock().filter(|_| !selection.seconds.is_empty()) {
+        let [from, to] = [0.0, inputs.files.end].map(|at| clock.in_full(at));
+        lines.push(format!("the recording is from {from} to {to}"));
+    } else if !selection.seconds.is_empty() {
+        let spans = inputs.summaries.iter().filter_map(Summary::span);
         let spans: Vec<_> =
             spans.map(|span| format!("--time {:.3}..{:.3}", span.start(), span.end())).collect();
         lines.push(format!("the samples are in: {}", spans.join(", ")));

@@ -1,12 +1,15 @@
 //! The options that choose samples and frames.
 
 use std::ops::{Range, RangeInclusive};
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
+use jiff::tz::TimeZone;
 use pmc_profile::{FrameFilter, Glob, Query, Root, Selection, Side, State, Weighting};
 use regex::Regex;
 
 use super::by::By;
+use super::times::Times;
 use super::values;
 use crate::error::{Error, refuse_if};
 
@@ -24,7 +27,7 @@ enum Frames {
     User,
 }
 
-#[derive(Debug, Args)]
+#[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Choosing samples and frames")]
 pub struct Choice {
     /// This event, by name or by its number in the log; repeatable where a view takes several
@@ -42,9 +45,12 @@ pub struct Choice {
     /// These CPUs, such as 0,2,4-7
     #[arg(long, value_name = "CPU,...", value_delimiter = ',', value_parser = values::cpus)]
     cpu: Vec<RangeInclusive<u16>>,
-    /// These seconds after the inputs' first record; repeatable
-    #[arg(long, value_name = "A..B", value_parser = values::time_range)]
-    time: Vec<Range<f64>>,
+    /// These seconds after the inputs' first record, or clock times such as 10:17..10:30; repeatable
+    #[arg(long, value_name = "A..B", value_parser = Times::parse)]
+    time: Vec<Times>,
+    /// The end of the input, such as 30s, 5m or 2h
+    #[arg(long, value_name = "TIME", value_parser = values::span)]
+    last: Option<Duration>,
     /// Samples with this label, whose value may have wildcards; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = values::pair)]
     label: Vec<(String, String)>,
@@ -98,7 +104,7 @@ pub struct Choice {
 impl Choice {
     pub fn check(&self) -> Result<(), Error> {
         let reason = "--invert needs --pid, --tid, --comm, --cpu, --time, --state or --label";
-        refuse_if(self.invert && self.selection().is_empty(), reason)
+        refuse_if(self.invert && self.selection().is_empty() && !self.has_times(), reason)
     }
 
     pub fn require_one_event(&self) -> Result<(), Error> {
@@ -107,10 +113,40 @@ impl Choice {
 
     /// Whether an option other than --event may drop samples.
     pub fn filters(&self) -> bool {
-        !self.selection().is_empty() || self.filter().drops_samples()
+        !self.selection().is_empty() || self.has_times() || self.filter().drops_samples()
     }
 
-    /// The query for all events.
+    pub fn is_inverted(&self) -> bool {
+        self.invert
+    }
+
+    pub fn has_times(&self) -> bool {
+        !self.time.is_empty() || self.last.is_some()
+    }
+
+    pub fn has_clock_times(&self) -> bool {
+        self.time.iter().any(|times| matches!(times, Times::Clock(..)))
+    }
+
+    /// Its ranges of time, for inputs that end `end` seconds after the Unix time `origin`. `None`
+    /// if they need a date, and there is none.
+    pub fn ranges(&self, origin: Option<Duration>, end: f64) -> Option<Vec<Range<f64>>> {
+        let given = self.time.iter().map(|times| times.in_seconds(origin, end, TimeZone::system));
+        let last = self.last.map(|last| Some((end - last.as_secs_f64()).max(0.0)..f64::INFINITY));
+        given.chain(last).collect()
+    }
+
+    /// A choice for each of its ranges of time, with that of --last at the end.
+    pub fn by_range(&self) -> Vec<Self> {
+        let given = self.time.iter().map(|own| Self {
+            time: vec![own.clone()],
+            last: None,
+            ..self.clone()
+        });
+        given.chain(self.last.map(|_| Self { time: Vec::new(), ..self.clone() })).collect()
+    }
+
+    /// The query for all events and all times. Only the inputs can tell what its times mean.
     pub fn query(&self) -> Query {
         let mut query = Query {
             selection: self.selection(),
@@ -143,7 +179,7 @@ impl Choice {
             tids: self.tid.clone(),
             cpus: self.cpu.iter().cloned().flatten().collect(),
             names: globs(&self.comm),
-            seconds: self.time.clone(),
+            seconds: Vec::new(),
             states: self.state.clone(),
             labels,
             is_inverted: self.invert,
@@ -176,9 +212,10 @@ impl Choice {
             1 => cpus.start().to_string(),
             _ => format!("{}-{}", cpus.start(), cpus.end()),
         };
-        let seconds = |Range { start, end }: &Range<f64>| match end.is_finite() {
-            true => format!("{start}..{end}"),
-            false => format!("{start}.."),
+        let length = |last: &Duration| match last.as_secs_f64() {
+            seconds if seconds % 3600.0 == 0.0 => format!("{}h", seconds / 3600.0),
+            seconds if seconds % 60.0 == 0.0 => format!("{}m", seconds / 60.0),
+            seconds => format!("{seconds}s"),
         };
         let side = |frames: &Frames| if *frames == Frames::Kernel { "kernel" } else { "user" };
         let words = [
@@ -186,7 +223,8 @@ impl Choice {
             each("--tid", &self.tid),
             each("--comm", &self.comm),
             each("--cpu", self.cpu.iter().map(cpus)),
-            each("--time", self.time.iter().map(seconds)),
+            each("--time", &self.time),
+            each("--last", self.last.iter().map(length)),
             each("--label", self.label.iter().map(|(key, value)| format!("{key}={value}"))),
             each("--state", self.state.iter().map(|state| state.name())),
             flag("--invert", self.invert),

@@ -4,6 +4,7 @@ mod by;
 mod choice;
 mod files;
 mod shared;
+mod times;
 pub mod values;
 
 pub use by::By;

@@ -15,7 +15,7 @@ const TEXT_ROWS: usize = 40;
 
 #[derive(Debug, Args)]
 pub struct Common {
-    /// Logs, archives, perf.data, pprof, folded stacks, or the text of `pmcstat -G`, `perf script` or
+    /// Logs, folders of segments, archives, perf.data, pprof, folded stacks, or the text of `pmcstat -G`, `perf script` or
     /// DTrace, plain or compressed; `-` is standard input. Several are merged
     #[arg(value_name = "LOG", required = true)]
     pub logs: Vec<PathBuf>,
@@ -40,7 +40,7 @@ pub struct Limit {
 
 impl Limit {
     pub fn rows(&self, format: Format) -> usize {
-        let rows = self.limit.or((format == Format::Text).then_some(TEXT_ROWS));
+        let rows = self.limit.or(format.is_for_people().then_some(TEXT_ROWS));
         rows.filter(|&rows| rows > 0).unwrap_or(usize::MAX)
     }
 

@@ -1,7 +1,7 @@
 //! The values that options take.
 
-use std::ops::Range;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use pmc_image::PageSize;
 use pmclog_format::EventCode;
@@ -54,14 +54,19 @@ pub fn seconds(text: &str) -> Result<f64, &'static str> {
         .ok_or("give seconds, such as 1.5")
 }
 
-pub fn time_range(text: &str) -> Result<Range<f64>, &'static str> {
-    let bound = |text: &str, open| if text.is_empty() { Some(open) } else { seconds(text).ok() };
-    let range = text
-        .split_once("..")
-        .and_then(|(from, to)| Some(bound(from, 0.0)?..bound(to, f64::INFINITY)?));
-    range
-        .filter(|range| range.start < range.end)
-        .ok_or("give seconds from the log's start, such as 1.5..4, 10.. or ..2")
+pub fn span(text: &str) -> Result<Duration, &'static str> {
+    let plain =
+        || Duration::try_from_secs_f64(seconds(text).ok()?).ok().filter(|own| !own.is_zero());
+    pmc_output::text::span(text).or_else(plain).ok_or("give a time such as 30s, 5m or 2h")
+}
+
+pub fn step(text: &str) -> Result<f64, &'static str> {
+    seconds(text).or_else(|_| span(text).map(|span| span.as_secs_f64()))
+}
+
+pub fn growth(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim_end_matches('%').parse().ok();
+    percent.filter(|percent| (0.0..1e9).contains(percent)).ok_or("give a percentage from 0 on")
 }
 
 pub fn threads(text: &str) -> Result<std::num::NonZeroUsize, &'static str> {

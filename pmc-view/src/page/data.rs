@@ -97,6 +97,10 @@ impl Page<'_> {
             "labels": Value::from_iter(label_sets),
             "markers": inputs.markers(),
             "axis": axis.map(|axis| json!({"start": axis.start, "step": axis.step, "columns": axis.columns})),
+            "clock": axis.zip(inputs.clock()).map(|(axis, clock)| {
+                let of_column = |column| [clock.label(&axis, column), clock.moment(axis.seconds(column))];
+                Vec::from_iter((0..=axis.columns).map(of_column))
+            }),
         })
     }
 }

@@ -16,6 +16,8 @@ let boxes = [];
 const share = (part, whole) =>
   part > 0 && part * 2000 < whole ? "<0.1%" : `${((100 * part) / (whole || 1)).toFixed(1)}%`;
 const seconds = (column) => +(data.axis.start + column * data.axis.step).toFixed(6);
+const moment = (column) => data.clock?.[column][1] ?? seconds(column);
+const tick = (column) => data.clock?.[column][0] ?? `${seconds(column)} s`;
 const functionAt = (node) => model.functions[model.function[node]];
 const shownEvent = () => data.events[$("event").selectedIndex];
 
@@ -71,7 +73,7 @@ function drawAll() {
   const { zoom, range, matches } = state;
   const parts = [amount(model.total[0])];
   if (model.idle) parts.push(`${share(model.idle, model.total[0])} idle`);
-  if (range) parts.push(`--time ${seconds(range[0])}..${seconds(range[1])}`);
+  if (range) parts.push(`--time ${moment(range[0])}..${moment(range[1])}`);
   if (zoom) parts.push(`zoomed to ${amount(model.total[zoom])} in ${functionAt(zoom).name}`);
   if (matches) {
     const matched = model.sum(zoom, (node) => (matches[model.function[node]] ? 0 : -1))[0]?.total ?? 0;
@@ -108,7 +110,7 @@ function drawTimeline(range = state.range) {
   [pen.globalAlpha, pen.fillStyle] = [1, getComputedStyle(document.body).color];
   const every = [1, 2, 5, 10, 20, 50, 100, 200].find((columns) => columns * step > 90) ?? 400;
   for (let column = 0; column < data.axis.columns; column += every) {
-    pen.fillText(`╵${seconds(column)} s`, column * step - 3, floor + 9);
+    pen.fillText(`╵${tick(column)}`, column * step - 3, floor + 9);
   }
   for (const [at, value] of data.markers.slice(0, MAX_ROWS)) {
     const x = ((at - data.axis.start) / data.axis.step) * step;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use pmc_output::text::base_name;
-use pmc_profile::{Cost, Costs, Frame, Function, Measure, Profile, Qualifier, Row};
+use pmc_profile::{Cost, Costs, Frame, Function, Id, Measure, Profile, Qualifier, Row, StackId};
 use serde_json::{Value, json};
 
 use super::labels;
@@ -62,13 +62,12 @@ impl<'a> Lines<'a> {
 
     /// The line in which a row's own cost counts.
     pub fn of_row(&self, row: &Row) -> usize {
-        use pmc_profile::Id;
-        let member = if self.is_of_frames {
-            self.profile.last(row.stack).index()
-        } else {
-            row.group.index()
-        };
-        self.line_of[member]
+        if self.is_of_frames { self.of_stack(row.stack) } else { self.line_of[row.group.index()] }
+    }
+
+    /// The line of a stack's innermost frame, in a table of frames.
+    pub fn of_stack(&self, stack: StackId) -> usize {
+        self.line_of[self.profile.last(stack).index()]
     }
 
     /// What `measure` gives each line.

@@ -1,5 +1,6 @@
 //! What several views draw or write in the same way.
 
+pub mod clock;
 pub mod flame;
 pub mod gzip;
 pub mod health;
@@ -7,5 +8,6 @@ pub mod json;
 pub mod labels;
 pub mod lines;
 pub mod listing;
+pub mod markdown;
 pub mod ratio;
 pub mod table;

@@ -11,7 +11,7 @@ use pmc_output::{Kind, advice};
 use pmc_profile::{Detail, Options, Profile, Query, Recording};
 
 use crate::error::Error;
-use crate::inputs::{open, require_log};
+use crate::inputs::{open_all, require_log};
 use crate::options::Files;
 use crate::output::{Messages, Output};
 use crate::view::{Product, Spec, View};
@@ -48,7 +48,7 @@ impl View for Archive {
     fn run(&self, out: &mut Output<'_>) -> Result<(), Error> {
         let messages = out.messages;
         let options = Options { with_records: true, ..self.files.options(messages) };
-        let sources = open(&self.log, &options, messages)?;
+        let sources = open_all(&self.log, &options, messages)?;
         let logs = sources.iter().map(require_log).collect::<Result<Vec<_>, _>>()?;
         // Resolving every sample down to its source line finds every file that any view needs.
         let query = Query { detail: Detail::Line, no_demangle: true, ..Query::default() };

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use clap::{Args, ValueEnum};
 use pmc_output::{Kind, privacy};
-use pmc_profile::{Detail, Query, Weighting};
+use pmc_profile::{Detail, Profile, Query, Weighting};
 
 use crate::error::{Error, refuse_if};
-use crate::export::{callgrind, firefox, pprof, speedscope};
-use crate::inputs::{Inputs, Need};
+use crate::export::{callgrind, data_set, firefox, parquet, pprof, speedscope};
+use crate::inputs::{Inputs, Need, is_folder_of_logs};
 use crate::options::{By, Common};
 use crate::output::Output;
 use crate::view::{Product, Spec, View};
@@ -21,6 +21,9 @@ pub struct Export {
     to: Target,
     #[command(flatten)]
     common: Common,
+    /// Whether the output is called `*.parquet`.
+    #[arg(skip)]
+    names_one_file: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -50,16 +53,34 @@ impl View for Export {
         }
     }
 
+    fn take_suffix(&mut self, suffix: &str) {
+        self.names_one_file = suffix == "parquet";
+    }
+
+    fn writes_folder(&self) -> bool {
+        let has_folder = self.common.logs.iter().any(|path| is_folder_of_logs(path));
+        self.to == Target::Parquet && has_folder && !self.names_one_file
+    }
+
     fn run(&self, out: &mut Output<'_>) -> Result<(), Error> {
         let choice = &self.common.choice;
-        let keeps_samples = matches!(self.to, Target::Firefox | Target::Parquet);
-        let has_stray_roots = keeps_samples && !choice.group_by.is_empty();
+        let has_stray_roots = self.keeps_samples() && !choice.group_by.is_empty();
         refuse_if(has_stray_roots, "this view has no root frames, and so no --group-by")?;
         let has_stray_weight =
             self.to == Target::Parquet && choice.query().weighting == Weighting::Period;
         refuse_if(has_stray_weight, "this view does not have --weight period")?;
-        if self.to == Target::Parquet && !cfg!(feature = "parquet") {
-            return Err(Error::NoParquet);
+        if let Some(folder) = out.folder {
+            refuse_if(
+                choice.has_times(),
+                "a data set takes whole segments, and so no --time or --last",
+            )?;
+            choice.check()?;
+            return data_set::write(
+                &self.common,
+                folder,
+                |inputs| self.count(inputs),
+                out.messages,
+            );
         }
         let inputs = match self.to {
             Target::Firefox | Target::Speedscope => {
@@ -70,6 +91,27 @@ impl View for Export {
         if self.to == Target::Firefox {
             inputs.require(Need::Times)?;
         }
+        let profile = self.count(&inputs)?;
+        inputs.report_gaps();
+        out.is_private = privacy::has_kernel_addresses(&profile);
+        match self.to {
+            Target::Pprof => pprof::write(&profile, &inputs, out)?,
+            Target::Firefox => firefox::write(&profile, &inputs, out)?,
+            Target::Speedscope => speedscope::write(&profile, &inputs.caption(&profile), out)?,
+            Target::Callgrind => callgrind::write(&profile, &inputs, out)?,
+            Target::Parquet => parquet::write(&profile, &inputs, parquet::Place::Alone, out)?,
+        }
+        Ok(())
+    }
+}
+
+impl Export {
+    fn keeps_samples(&self) -> bool {
+        matches!(self.to, Target::Firefox | Target::Parquet)
+    }
+
+    fn count(&self, inputs: &Inputs<'_>) -> Result<Profile, Error> {
+        let keeps_samples = self.keeps_samples();
         let mut query = Query { keeps_samples, with_wall: !keeps_samples, ..inputs.query() };
         query.split.labels |= matches!(self.to, Target::Pprof | Target::Parquet);
         let mut wanted = query.clone();
@@ -82,19 +124,6 @@ impl View for Export {
         if self.to != Target::Callgrind {
             By::Thread.split(&mut wanted.split);
         }
-        let profile = inputs.profile_with(&query, &wanted, |_, _| Ok(()))?;
-        inputs.report_gaps();
-        out.is_private = privacy::has_kernel_addresses(&profile);
-        match self.to {
-            Target::Pprof => pprof::write(&profile, &inputs, out)?,
-            Target::Firefox => firefox::write(&profile, &inputs, out)?,
-            Target::Speedscope => speedscope::write(&profile, &inputs.caption(&profile), out)?,
-            Target::Callgrind => callgrind::write(&profile, &inputs, out)?,
-            Target::Parquet => {
-                #[cfg(feature = "parquet")]
-                crate::export::parquet::write(&profile, &inputs, out)?;
-            }
-        }
-        Ok(())
+        inputs.profile_with(&query, &wanted, |_, _| Ok(()))
     }
 }

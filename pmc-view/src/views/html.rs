@@ -50,8 +50,11 @@ impl View for Html {
         let samples: u64 =
             inputs.summaries.iter().flat_map(|own| &own.events).map(Event::samples).sum();
         let columns = if samples > LARGE { COLUMNS_OF_LARGE } else { COLUMNS };
-        let span = inputs.span().filter(|_| inputs.have(Need::Times));
-        let axis = span.map(|span| Axis::fitting(&span, columns));
+        let span = inputs.chosen_span().filter(|_| inputs.have(Need::Times));
+        let axis = span.map(|span| match inputs.clock() {
+            Some(clock) => clock.axis_fitting(&span, columns),
+            None => Axis::fitting(&span, columns),
+        });
         let mut query = Query { with_wall: true, ..inputs.query() };
         query.split.labels = true;
         let mut wanted = query.clone();
@@ -60,13 +63,16 @@ impl View for Html {
 
         let mut texts = Vec::new();
         let profile = inputs.profile_with(&query, &wanted, |source, profile| {
-            texts.push(self.describe(source, profile, &inputs)?);
+            if inputs.is_described(source) {
+                texts.push(self.describe(source, profile, &inputs)?);
+            }
             Ok(())
         })?;
-        let (profile, health) = (profile.without_unknown_runs(), texts.join("\n"));
+        let (profile, health) =
+            (profile.without_unknown_runs(), health::of_folders(&inputs, None) + &texts.join("\n"));
         out.is_private =
             privacy::has_kernel_addresses(&profile) || privacy::mentions_kernel_address(&health);
-        let title = self.title.as_deref().unwrap_or(&inputs.summaries[0].name);
+        let title = &self.title.clone().unwrap_or_else(|| inputs.summaries[0].title());
         Ok(Page { title, health: &health, inputs: &inputs, profile: &profile, axis }.write(out)?)
     }
 }

@@ -48,6 +48,12 @@ impl View for Info {
         inputs.check(&filtered)?;
         let (mut texts, mut is_empty) = (Vec::new(), true);
         inputs.for_each(|source| {
+            if out.is_text() && !inputs.is_described(source) {
+                is_empty = is_empty
+                    && inputs.choice.filters()
+                    && source.profile(&filtered)?.samples() == 0;
+                return Ok(());
+            }
             let profile = source.profile(&health::query(inputs.event()))?;
             inputs.note_missing_images(&profile);
             let mut health = Health::new(source, &profile, inputs.event());
@@ -63,7 +69,10 @@ impl View for Info {
             Ok(())
         })?;
         inputs.explain_if_empty(is_empty)?;
-        let text = texts.join(if out.is_text() { "\n" } else { "" });
+        let text = match out.is_text() {
+            true => health::of_folders(&inputs, out.width) + &texts.join("\n"),
+            false => texts.concat(),
+        };
         // It shows no frames, but may tell at which address a kernel's file does not fit.
         out.is_private = privacy::mentions_kernel_address(&text);
         Ok(out.write_all(text.as_bytes())?)

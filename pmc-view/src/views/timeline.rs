@@ -17,6 +17,7 @@ use crate::error::{Error, refuse_if};
 use crate::inputs::{Caption, Inputs, Need};
 use crate::options::{By, Common, Limit, values};
 use crate::output::Output;
+use crate::render::clock::Clock;
 use crate::render::lines::Lines;
 use crate::render::{labels, table};
 use crate::view::{Spec, TABLE_FORMATS, View};
@@ -35,8 +36,8 @@ pub struct Timeline {
     /// The rows: cpu, process, comm, thread, function, image or label:KEY [default: cpu]
     #[arg(long, value_name = "WHAT")]
     by: Option<By>,
-    /// The seconds in each column [default: what fits]
-    #[arg(long, value_name = "SECONDS", value_parser = values::seconds)]
+    /// The time in each column, such as 0.1 or 5m [default: what fits]
+    #[arg(long, value_name = "SECONDS", value_parser = values::step)]
     step: Option<f64>,
     #[command(flatten)]
     limit: Limit,
@@ -64,9 +65,9 @@ impl View for Timeline {
         let is_of_waits = [Event::OFF_CPU, Event::WALL].contains(&inputs.event());
         let default = if is_of_waits && inputs.have(Need::Threads) { By::Thread } else { default };
         let by = self.by.as_ref().or(inputs.choice.group_by.first()).unwrap_or(&default);
-        let span = self.span(&inputs);
+        let (span, clock) = (inputs.chosen_span().unwrap_or(0.0..=0.0), inputs.clock());
         let name_width = if by.shows_frames() { FUNCTION_WIDTH } else { NAME_WIDTH };
-        let axis = self.axis(&span, name_width, out.width)?;
+        let axis = self.axis(&span, clock.as_ref(), name_width, out.width)?;
         let mut query = inputs.query();
         by.prepare(&mut query);
         query.split.time = Some(axis);
@@ -83,7 +84,7 @@ impl View for Timeline {
         let mut markers = inputs.markers();
         markers.retain(|(at, _)| query.selection.seconds.is_empty() || span.contains(at));
         let (caption, shows_states) = (inputs.caption(&profile), is_of_waits && *by == By::Thread);
-        let drawing = Drawing { caption, axis, all, tracks, markers, shows_states };
+        let drawing = Drawing { caption, axis, clock, all, tracks, markers, shows_states };
         Ok(if out.is_text() {
             drawing.write_text(name_width, hidden, out)
         } else {
@@ -93,28 +94,22 @@ impl View for Timeline {
 }
 
 impl Timeline {
-    /// The seconds that have samples, within those of `--time`.
-    fn span(&self, inputs: &Inputs<'_>) -> RangeInclusive<f64> {
-        let (first, last) = inputs.span().unwrap_or(0.0..=0.0).into_inner();
-        let selection = inputs.query().selection;
-        let chosen = selection.seconds.iter().filter(|_| !selection.is_inverted);
-        let from = chosen.clone().map(|range| range.start).reduce(f64::min).unwrap_or(first);
-        let to = chosen.map(|range| range.end - 1e-9).reduce(f64::max).unwrap_or(last);
-        from.clamp(first, last)..=to.clamp(first, last)
-    }
-
     fn axis(
         &self,
         span: &RangeInclusive<f64>,
+        clock: Option<&Clock>,
         name_width: usize,
         width: Option<usize>,
     ) -> Result<Axis, Error> {
         let Some(step) = self.step else {
             let width = width.filter(|&width| width < usize::MAX).unwrap_or(80);
             let room = width.saturating_sub(name_width + 2 * COUNT_WIDTH + 2).max(20);
-            return Ok(Axis::fitting(span, room));
+            return Ok(
+                clock.map_or_else(|| Axis::fitting(span, room), |own| own.axis_fitting(span, room))
+            );
         };
-        let axis = Axis::with_step(span, step);
+        let axis =
+            clock.map_or_else(|| Axis::with_step(span, step), |own| own.axis_with_step(span, step));
         if axis.columns > MAX_COLUMNS {
             let least = Axis::fitting(span, MAX_COLUMNS).step;
             return Err(Error::TooManyColumns { step, most: MAX_COLUMNS, least });
@@ -168,6 +163,7 @@ fn chief_groups(profile: &Profile) -> HashMap<[Option<i64>; 2], GroupId> {
 struct Drawing {
     caption: Caption,
     axis: Axis,
+    clock: Option<Clock>,
     all: Track,
     tracks: Vec<(String, Track)>,
     markers: Vec<(f64, u32)>,
@@ -188,19 +184,25 @@ impl Drawing {
                 json!({
                     "name": name, "from": at(column), "to": at(column + 1),
                     "samples": own.samples, "busy": own.busy, "idle": own.idle,
+                    "clock": self.clock.as_ref().map(|clock| clock.stamp(self.axis.seconds(column))),
                     "running": own.states[0], "runnable": own.states[1], "blocked": own.states[2],
                 })
             })
         });
-        let fields =
-            ["name", "from", "to", "samples", "busy", "idle", "running", "runnable", "blocked"];
-        let has_states = self.all.columns.values().any(|column| column.states != [0; 3]);
-        table::write_data(&facts, "rows", &fields[..if has_states { 9 } else { 6 }], rows, out)
+        let mut fields = vec!["name", "from", "to", "samples", "busy", "idle"];
+        if self.all.columns.values().any(|column| column.states != [0; 3]) {
+            fields.extend(["running", "runnable", "blocked"]);
+        }
+        fields.extend(self.clock.as_ref().map(|_| "clock"));
+        table::write_data(&facts, "rows", &fields, rows, out)
     }
 
     fn write_text(&self, name_width: usize, hidden: usize, out: &mut dyn Write) -> io::Result<()> {
-        let Self { caption, axis, all, tracks, markers, shows_states } = self;
-        caption.write(&format!(", {} s in each column", axis.step), out)?;
+        let Self { caption, axis, clock, all, tracks, markers, shows_states } = self;
+        let from = clock
+            .as_ref()
+            .map_or(String::new(), |own| format!(", from {}", own.in_full(axis.start)));
+        caption.write(&format!(", {} s in each column{from}", axis.step), out)?;
         let has_idle = all.idle > 0;
         let count_width =
             number(all.busy.max(all.idle), caption.unit).len().max(COUNT_WIDTH - 1) + 1;
@@ -237,8 +239,11 @@ impl Drawing {
             line("markers", &markers.len().to_string(), "", &String::from_iter(cells))?;
         }
         let ticks = (0..axis.columns.saturating_sub(4).max(1)).step_by(10);
-        let ticks: String = ticks.map(|column| format!("╵{:9}", axis.label(column))).collect();
-        line("seconds", "", "", &ticks)?;
+        let label = |column| {
+            clock.as_ref().map_or_else(|| axis.label(column), |own| own.label(axis, column))
+        };
+        let ticks: String = ticks.map(|column| format!("╵{:9}", label(column))).collect();
+        line(if clock.is_some() { "clock" } else { "seconds" }, "", "", &ticks)?;
         writeln!(out)?;
         if *shows_states {
             let [running, runnable, blocked] = STATE_MARKS;
@@ -254,7 +259,14 @@ impl Drawing {
             return Ok(());
         }
         let (from, to) = self.busiest();
-        writeln!(out, "Busiest: --time {}..{}", axis.label(from), axis.label(to))
+        match clock {
+            Some(clock) => writeln!(
+                out,
+                "Busiest: --time {}",
+                clock.range(axis.seconds(from), axis.seconds(to))
+            ),
+            None => writeln!(out, "Busiest: --time {}..{}", axis.label(from), axis.label(to)),
+        }
     }
 
     /// The peak with its neighbours that come near it.

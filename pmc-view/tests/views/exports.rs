@@ -76,7 +76,6 @@ fn speedscope_has_each_function() {
 }
 
 #[test]
-#[cfg(feature = "parquet")]
 #[ignore = "needs DuckDB"]
 fn duckdb_queries_many_hosts_as_one() {
     let fixture = Fixture::busy();

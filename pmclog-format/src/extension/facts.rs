@@ -69,6 +69,8 @@ facts! {
         lacks_scope: bool,
         /// How much it tells of waits.
         waits: WaitDetail,
+        /// What its start and its end are.
+        coverage: Coverage,
     }
 
     /// The CPU time of all that was sampled. It comes at the end, if an event left out the kernel.
@@ -273,6 +275,28 @@ facts! {
     }
 }
 
+/// What a log's start and end are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Coverage {
+    /// It does not tell.
+    #[default]
+    Unknown = 0,
+    /// Those of a command.
+    Command = 1,
+    /// Moments that the user chose, whatever work was done between them.
+    Interval = 2,
+    /// Those of one segment of a longer recording.
+    Segment = 3,
+}
+
+as_number!(Coverage, |coverage| coverage as u64, |number| match number {
+    1 => Coverage::Command,
+    2 => Coverage::Interval,
+    3 => Coverage::Segment,
+    _ => Coverage::Unknown,
+});
+
 /// How much a log tells of waits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -389,6 +413,8 @@ pub enum LossCause {
     DtraceBufferFull = 10,
     /// Records of waits found their buffer full.
     Waits = 11,
+    /// Samples before this segment could not be written, as when the disk was full.
+    Unwritten = 12,
     /// Records were dropped for a reason that this version does not know.
     Other = 255,
 }
@@ -406,6 +432,7 @@ as_number!(LossCause, |cause| cause as u64, |number| match number {
     9 => LossCause::LabelRecords,
     10 => LossCause::DtraceBufferFull,
     11 => LossCause::Waits,
+    12 => LossCause::Unwritten,
     _ => LossCause::Other,
 });
 

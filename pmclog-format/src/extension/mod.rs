@@ -11,9 +11,9 @@ mod wire;
 use std::io;
 
 pub use facts::{
-    CallKind, Capture, CpuTime, EventInfo, Extension, FrameKind, FrameRun, Frames, ImageBytes,
-    ImageInfo, ImageKind, Label, LabelSet, Loss, LossCause, Mapping, ReturnSite, SampleNote, Stack,
-    Symbol, Symbols, Wait, WaitDetail,
+    CallKind, Capture, Coverage, CpuTime, EventInfo, Extension, FrameKind, FrameRun, Frames,
+    ImageBytes, ImageInfo, ImageKind, Label, LabelSet, Loss, LossCause, Mapping, ReturnSite,
+    SampleNote, Stack, Symbol, Symbols, Wait, WaitDetail,
 };
 pub use stacks::StackWriter;
 

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::{CAN_UNWIND, Options, Unwind};
 use crate::failure::{Result, Status};
+use crate::log::is_address;
 
 /// Each flag of the first string needs one of the second, and the third says which in words.
 /// `@` stands for a command.
@@ -30,6 +31,7 @@ pub fn check(options: &mut Options, flags: &str) -> Result<()> {
     let given = |among: &str| among.chars().find(|&flag| flags.contains(flag));
     let name = |flag| if flag == '@' { "a command".into() } else { format!("-{flag}") };
 
+    check_rotation(options, &flags).map_err(|reason| Status::Usage.because(reason))?;
     if options.stat && options.off_cpu {
         return refuse("--stat does not go with --off-cpu".into());
     } else if options.stat {
@@ -113,4 +115,23 @@ pub fn check(options: &mut Options, flags: &str) -> Result<()> {
         options.warnings.push(format!("-{flag} has no effect after the last event; put it first"));
     }
     Ok(())
+}
+
+fn check_rotation(options: &Options, flags: &str) -> Result<(), &'static str> {
+    if options.rotate.is_none() {
+        let keeps = options.keep.time.is_some() || options.keep.bytes.is_some();
+        return if keeps { Err("--keep needs --rotate") } else { Ok(()) };
+    }
+    let folder = options.log_to.as_deref().filter(|_| flags.contains('O'));
+    if folder.is_none_or(|name| name == "-" || is_address(name).is_some()) {
+        Err("--rotate needs -O FOLDER")
+    } else if !options.samples() {
+        Err("--rotate needs a sampling event (-P or -S)")
+    } else if options.off_cpu {
+        Err("--rotate does not go with --off-cpu, as a wait may span many segments")
+    } else if options.analyses.has_report() {
+        Err("--rotate does not go with -G, -F or -g; pmc-view reads the folder")
+    } else {
+        Ok(())
+    }
 }

@@ -48,6 +48,14 @@ pub fn complete(options: &mut Options, has_format: bool) -> Result<()> {
         let toggles = Toggles { period: None, no_call_chains: false, ..first.toggles.clone() };
         options.requests.push(Request { spec: Spec::parse(CLOCK)?, toggles, ..first.clone() });
     }
+    let has_period =
+        |request: &Request| !request.mode.is_sampling() || request.toggles.period.is_some();
+    if options.rotate.is_some()
+        && options.frequency.is_none()
+        && !options.requests.iter().all(has_period)
+    {
+        options.frequency = Some(crate::rotation::FREQUENCY);
+    }
     // On FreeBSD it depends on the event whether user callers would change the shares.
     if cfg!(target_os = "linux") || options.no_user_callers {
         for request in &mut options.requests {

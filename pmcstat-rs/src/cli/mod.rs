@@ -9,9 +9,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use parse::{cpu_list, parse};
+use pmclog_format::extension::Coverage;
 use pmclog_format::{Mode, PmcFlags};
 
 use crate::events::Spec;
+use crate::rotation::Keep;
 
 pub const HELP: &str = include_str!("help.txt");
 
@@ -184,6 +186,9 @@ pub struct Options {
     pub stack_size: Option<u32>,
     pub no_user_callers: bool,
     pub off_cpu: bool,
+    /// The length of a segment.
+    pub rotate: Option<Duration>,
+    pub keep: Keep,
     /// `--all`.
     pub whole_machine: bool,
     /// Whether the command line names no event, but only what to profile.
@@ -215,6 +220,16 @@ impl Options {
     /// With `--off-cpu`, the event whose threads' waits are recorded.
     pub fn waits_like(&self) -> Option<&Request> {
         self.requests.iter().find(|request| self.off_cpu && request.is_clock())
+    }
+
+    pub fn coverage(&self) -> Coverage {
+        if self.rotate.is_some() {
+            Coverage::Segment
+        } else if self.command.is_empty() || self.duration.is_some() {
+            Coverage::Interval
+        } else {
+            Coverage::Command
+        }
     }
 
     pub fn reads_labels(&self) -> bool {

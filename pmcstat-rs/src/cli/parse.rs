@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use lexopt::Arg::{Long, Short, Value};
+use pmc_output::text::span;
 use pmclog_format::Mode;
 
 use super::{Options, Query, Request, Target, Unwind, check, defaults};
@@ -149,9 +150,8 @@ impl Parser {
 
     fn long(&mut self, name: &str) -> Result<()> {
         let text = match name {
-            "freq" | "buffer-size" | "format" | "tls" | "unwind" | "stack-size" => {
-                self.words.value()?.to_string_lossy().into_owned()
-            }
+            "freq" | "buffer-size" | "format" | "tls" | "unwind" | "stack-size" | "rotate"
+            | "keep" => self.words.value()?.to_string_lossy().into_owned(),
             _ => String::new(),
         };
         let invalid = |wanted: &str| invalid(&format!("--{name}"), &text, wanted);
@@ -189,6 +189,21 @@ impl Parser {
                     .ok_or_else(|| invalid("a size from 4k to 63k"))?;
                 options.stack_size = Some(size.next_multiple_of(8) as u32);
             }
+            "rotate" => {
+                let length =
+                    span(&text).or_else(|| seconds(&text)).filter(|own| own.as_secs() >= 1);
+                options.rotate =
+                    Some(length.ok_or_else(|| invalid("a time from 1s on, such as 60s or 5m"))?);
+            }
+            "keep" => match (span(&text), disk_size(&text)) {
+                (Some(time), _) => options.keep.time = Some(time),
+                (_, Some(bytes)) => options.keep.bytes = Some(bytes),
+                _ => {
+                    return Err(invalid(
+                        "a time such as 90m, 24h or 7d, or a size such as 500M or 2G",
+                    ));
+                }
+            },
             "json" => options.json = true,
             "no-symbols" => options.no_symbols = true,
             "no-user-callers" => options.no_user_callers = true,
@@ -221,6 +236,15 @@ fn size(text: &str) -> Option<u64> {
         _ => return None,
     };
     digits.parse::<u64>().ok()?.checked_mul(unit).filter(|size| (4096..=1 << 30).contains(size))
+}
+
+/// With a capital, as `m` is for minutes.
+fn disk_size(text: &str) -> Option<u64> {
+    let (digits, unit) =
+        text.trim_end_matches(['i', 'B']).split_at_checked(text.find(char::is_alphabetic)?)?;
+    let power = ["K", "M", "G", "T"].iter().position(|own| *own == unit || unit == "k")?;
+    let bytes = digits.parse::<f64>().ok()? * 1024f64.powi(power as i32 + 1);
+    (bytes >= 1.0).then_some(bytes as u64)
 }
 
 fn variable(text: &str) -> Option<(String, Option<u32>)> {

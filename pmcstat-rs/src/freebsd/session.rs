@@ -15,11 +15,12 @@ use super::events::Catalogue;
 use super::pipe::LogPipe;
 use super::plan::{Plan, Planner};
 use super::transcript::Transcript;
-use super::{errors, number, text};
+use super::{errors, number, stamps_per_second, text};
 use crate::backend::{Count, Counters, Targets, native_format};
 use crate::cli::{Options, Request};
 use crate::failure::{Result, Warnings};
 use crate::log::Journal;
+use crate::rotation::Clock;
 
 /// Until a flush, files may be deleted and processes may exit unseen.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
@@ -34,6 +35,7 @@ const CATCH_UP_ATTEMPTS: usize = 3;
 pub struct Session {
     system: Rc<dyn System>,
     format: Format,
+    stamps_per_second: u64,
     counters: Option<HwpmcCounters>,
     pipe: Option<LogPipe>,
     timers: Option<Timers>,
@@ -124,6 +126,7 @@ impl Session {
             interval = interval.min(LONGEST_INTERVAL_FOR_LABELS);
         }
         Ok(Self {
+            stamps_per_second: stamps_per_second(&*system),
             system,
             format,
             counters,
@@ -320,6 +323,12 @@ fn allocate(
 impl Counters for Session {
     fn format(&self) -> Format {
         self.format
+    }
+
+    fn clock(&self) -> Clock {
+        // A sample waits for two marks, and perhaps for its callers.
+        let lag = 3 * self.flushes.interval + Duration::from_secs(2);
+        Clock { now: self.system.stamp(), per_second: self.stamps_per_second, lag }
     }
 
     fn start(&mut self, journal: &mut Journal) -> Result<()> {

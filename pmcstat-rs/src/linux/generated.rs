@@ -1,9 +1,9 @@
 //! Names the code that a process generates, from its jitdump and its `/tmp/perf-PID.map`.
 //!
-//! Both grow as the process runs, so they are read at the end.
+//! Both grow as the process runs, so they are read at the end of a log or segment.
 
 use std::fs::{File, Metadata};
-use std::io::{BufReader, Read};
+use std::io::{BufReader, Read, Seek};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::sync::{Arc, OnceLock};
@@ -91,7 +91,9 @@ impl NameSource for GeneratedNames {
         self.note_growth();
         is_last.then_some(())?;
         let mut functions = self.read_map().unwrap_or_default();
-        if let Some(file) = self.jitdump.get() {
+        if let Some(mut file) = self.jitdump.get()
+            && file.rewind().is_ok()
+        {
             let dumped = Generated::from_jitdump(BufReader::new(file));
             // Its times are exact, but its end may still be in the runtime's buffer.
             let end = dumped.iter().map(|function| function.since).max().unwrap_or(0);

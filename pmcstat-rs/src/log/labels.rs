@@ -7,7 +7,7 @@ use pmclog_format::extension::{Extension, Label, LabelSet, LossCause, SampleNote
 use super::Journal;
 
 /// Beyond so many, a set that recurs is logged again. Trace ids seldom do.
-const MAX_REMEMBERED: usize = 1 << 16;
+pub const MAX_LABEL_SETS: usize = 1 << 16;
 
 /// Keys with their values. Of a repeated key the first counts.
 pub type Labels = Vec<(Vec<u8>, Vec<u8>)>;
@@ -40,6 +40,9 @@ impl Journal {
     /// Logs what the sample that follows has no room for: its labels, which are `captured` and those
     /// that its thread has published, and a very long period.
     pub fn note_sample(&mut self, time: u64, task: (i32, u32), period: u64, captured: Labels) {
+        while let Some(boundary) = self.schedule.as_mut().and_then(|own| own.take_before(time)) {
+            self.end_batch(Some(boundary));
+        }
         let mut note = SampleNote::default();
         note.period = if period > SampleWord::MAX_PERIOD { period } else { 0 };
         note.label_set = self.label_set(time, task, captured);
@@ -64,7 +67,7 @@ impl Journal {
         if let Some(&id) = ids.get(&captured).or(captured.is_empty().then_some(&0)) {
             return id;
         }
-        if ids.len() == MAX_REMEMBERED {
+        if ids.len() == MAX_LABEL_SETS {
             ids.clear();
         }
         *count += 1;

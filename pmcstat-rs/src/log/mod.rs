@@ -16,10 +16,11 @@ use std::time::{Duration, Instant};
 pub use destination::{Destination, is_address, is_compressed};
 pub use files::{FILE_CLOCK_LAG, Files, Opened, Proof, Sought, open_regular};
 use labels::Labeller;
-pub use labels::Labels;
+pub use labels::{Labels, MAX_LABEL_SETS};
 use pmc_image::{ElfAddress, ElfFile, Role};
 use pmclog_format::extension::{
-    Capture, EventInfo, Extension, ImageInfo, Loss, LossCause, Mapping, SampleWord, StackWriter,
+    Capture, Coverage, EventInfo, Extension, ImageInfo, Loss, LossCause, Mapping, SampleWord,
+    StackWriter,
 };
 use pmclog_format::{Allocate, Body, EventCode, Format, PmcFlags, Record};
 use scribe::{Batch, Scribe};
@@ -29,6 +30,7 @@ pub use symbols::{NameSource, symbols_at};
 pub use waits::{Absence, Seen, Stretch};
 
 use crate::failure::Result;
+use crate::rotation::{Boundary, Schedule};
 
 /// Records wait for at most this long, so that a killed recorder leaves nearly all.
 const BATCH_TIME: Duration = Duration::from_millis(200);
@@ -40,6 +42,11 @@ const BATCH_SIZE: usize = 256 << 10;
 pub struct Journal {
     format: Format,
     batch: Batch,
+    /// The batches before that one, which have not been passed on.
+    ended: Vec<Batch>,
+    pub coverage: Coverage,
+    /// With `--rotate`.
+    pub schedule: Option<Schedule>,
     last_sent: Instant,
     image_count: u32,
     labeller: Labeller,
@@ -68,6 +75,9 @@ impl Journal {
         Self {
             format,
             batch,
+            ended: Vec::new(),
+            coverage: Coverage::Unknown,
+            schedule: None,
             last_sent: Instant::now(),
             image_count: 0,
             labeller,
@@ -124,7 +134,7 @@ impl Journal {
         (capture.release, capture.machine, capture.host) =
             (names.release, names.machine, names.host);
         capture.command = std::env::args_os().map(|word| word.to_string_lossy().into()).collect();
-        capture.all_mappings = true;
+        (capture.all_mappings, capture.coverage) = (true, self.coverage);
         self.extension(time, &Extension::Capture(capture));
     }
 
@@ -161,7 +171,9 @@ impl Journal {
 
     /// Keeps the naming of samples out of a short recording. Call it before [`Self::write_to`].
     pub fn put_off_names(&mut self) {
-        self.rest = SHORT_RECORDING;
+        if self.schedule.is_none() {
+            self.rest = SHORT_RECORDING;
+        }
     }
 
     /// Reads the names of these images now, and not while they are being sampled. It works only
@@ -188,24 +200,37 @@ impl Journal {
     /// Passes the records on if they are many or old enough. Fails if the log cannot be written.
     pub fn pass_on(&mut self) -> Result<()> {
         self.labeller.watcher.iter_mut().for_each(pmc_labels::Watcher::poll);
-        if self.batch.bytes.len() < BATCH_SIZE
-            && self.last_sent.elapsed() < BATCH_TIME
-            && !self.batch.images.are_urgent()
+        let boundary = self.schedule.as_mut().and_then(Schedule::take_overdue);
+        if boundary.is_some()
+            || self.batch.bytes.len() >= BATCH_SIZE
+            || self.last_sent.elapsed() >= BATCH_TIME
+            || self.batch.images.are_urgent()
         {
-            return Ok(());
+            self.end_batch(boundary);
         }
-        self.last_sent = Instant::now();
-        let batch = std::mem::take(&mut self.batch);
-        self.batch.bytes.reserve(batch.bytes.len() * 5 / 4);
-        let outcome = self.scribe.as_mut().map_or(Ok(()), |scribe| scribe.send(batch));
+        let outcome = self.send();
         self.explain(outcome)
+    }
+
+    /// A new segment follows it if `boundary` is given.
+    fn end_batch(&mut self, boundary: Option<Boundary>) {
+        let batch = Batch { boundary, ..std::mem::take(&mut self.batch) };
+        self.batch.bytes.reserve(batch.bytes.len() * 5 / 4);
+        self.ended.push(batch);
+        self.last_sent = Instant::now();
+    }
+
+    fn send(&mut self) -> io::Result<()> {
+        let mut batches = self.ended.drain(..);
+        self.scribe.as_mut().map_or(Ok(()), |scribe| batches.try_for_each(|own| scribe.send(own)))
     }
 
     /// Writes the rest, and the close record.
     pub fn finish(mut self) -> Result<Option<Summary>> {
-        let Some(mut scribe) = self.scribe.take() else { return Ok(None) };
-        let outcome = scribe.send(std::mem::take(&mut self.batch)).and_then(|()| scribe.finish());
-        self.explain(outcome).map(Some)
+        self.end_batch(None);
+        let outcome =
+            self.send().and_then(|()| self.scribe.as_mut().map(Scribe::finish).transpose());
+        self.explain(outcome)
     }
 
     fn explain<T>(&self, outcome: io::Result<T>) -> Result<T> {

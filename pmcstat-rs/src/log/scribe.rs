@@ -9,6 +9,7 @@ use pmc_profile::{Event, Facts, Live, Options, Sample};
 use pmclog_format::{Body, Format, Preamble, Record, Records};
 
 use super::symbols::{ImageChanges, Symbolizer};
+use crate::rotation::Boundary;
 
 /// Beyond this many batches the back end waits, and the kernel counts what it has to drop.
 const QUEUE_LENGTH: usize = 256;
@@ -17,6 +18,9 @@ const MOST_BYTES_AT_REST: u64 = 64 << 20;
 /// Takes the log, some whole records at a time.
 pub trait Sink: Send {
     fn take(&mut self, records: &[u8]) -> io::Result<()>;
+
+    /// Hears that a batch and its names have been given, also if it was empty.
+    fn end_batch(&mut self, _retired_images: &[u32], _: Option<Boundary>) {}
 
     fn close(&mut self) -> io::Result<()> {
         Ok(())
@@ -27,6 +31,8 @@ pub trait Sink: Send {
 pub struct Batch {
     pub bytes: Vec<u8>,
     pub images: ImageChanges,
+    /// The start of the segment that follows it.
+    pub boundary: Option<Boundary>,
 }
 
 /// Options with which a live log's images are not looked for, so that no file is kept open.
@@ -108,20 +114,20 @@ impl Writer {
         for batch in batches {
             let (offset, is_urgent) = (self.offset, batch.images.are_urgent());
             self.write(&batch.bytes)?;
+            let (retired, boundary) = (batch.images.retired.clone(), batch.boundary);
             unread.push((offset, batch));
             let is_resting = Instant::now() < rests_until && self.offset < MOST_BYTES_AT_REST;
             if is_urgent || !is_resting {
                 self.add_names(unread.drain(..), &mut live, is_resting)?;
             }
+            if boundary.is_some() {
+                self.settle_names()?;
+            }
+            self.sinks.iter_mut().for_each(|sink| sink.end_batch(&retired, boundary));
         }
         self.add_names(unread.into_iter(), &mut live, false)?;
+        self.settle_names()?;
         let mut end = Vec::new();
-        if let Some(symbolizer) = &mut self.symbolizer {
-            symbolizer
-                .finish()
-                .iter()
-                .try_for_each(|e| e.encode(self.latest, self.format, &mut end))?;
-        }
         Record::new(self.latest, Body::CloseLog).encode(self.format, &mut end)?;
         self.write(&end)?;
         self.sinks.iter_mut().try_for_each(|sink| sink.close())?;
@@ -170,6 +176,15 @@ impl Writer {
             for image in retired {
                 live.forget_image(image);
             }
+        }
+        self.write(&names)
+    }
+
+    /// Writes the names that were put off, as a log or a segment ends.
+    fn settle_names(&mut self) -> io::Result<()> {
+        let mut names = Vec::new();
+        for extension in self.symbolizer.iter_mut().flat_map(Symbolizer::finish) {
+            extension.encode(self.latest, self.format, &mut names)?;
         }
         self.write(&names)
     }

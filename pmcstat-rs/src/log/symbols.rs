@@ -132,8 +132,14 @@ impl Symbolizer {
         extensions
     }
 
+    /// Gives the last names of a log. What is noted later is for another, which has none yet.
     pub fn finish(&mut self) -> Vec<Extension> {
-        self.look_up(|_| true, |_| true)
+        let extensions = self.look_up(|_| true, |_| true);
+        self.seen.clear();
+        for named in self.images.values_mut() {
+            (named.functions, named.runs, named.returns) = Default::default();
+        }
+        extensions
     }
 
     fn set_file(&mut self, id: u32, file: Option<ElfFile>) {

@@ -54,12 +54,18 @@ pub fn print(summary: Option<&Summary>, options: &Options, ended: &Ended) {
         true => format!("{samples} and {}", counted(summary.waits, "wait")),
         false => samples,
     };
+    let (seconds, lost) = (ended.elapsed.as_secs_f64(), summary.facts.lost());
+    if options.rotate.is_some() {
+        return say(&format!(
+            "recorded into {}: {samples} in {seconds:.2} s, {lost} lost",
+            name.display()
+        ));
+    }
     let size = match summary.bytes {
         bytes @ ..1_000_000 => format!("{} kB", bytes.div_ceil(1000)),
         bytes => format!("{:.1} MB", bytes as f64 / 1e6),
     };
     let before = if is_compressed(name) { " before compression" } else { "" };
-    let (seconds, lost) = (ended.elapsed.as_secs_f64(), summary.facts.lost());
     say(&format!(
         "wrote {}: {samples} in {seconds:.2} s, {lost} lost, {size}{before}",
         name.display()

@@ -1,7 +1,6 @@
 //! The findings as labelled paragraphs.
 
-use std::time::UNIX_EPOCH;
-
+use jiff::Timestamp;
 use pmc_image::Outcome;
 use pmc_output::advice::{self, Status};
 use pmc_output::text::{counted, lossy, percent, printable};
@@ -15,17 +14,19 @@ use super::findings::{self, Health, Selected};
 use super::threads;
 
 const LABEL_WIDTH: usize = 11;
-/// The year 10000, which has no date in the usual form.
-const END_OF_DATES: u64 = 253_402_300_800;
 
 /// Labelled paragraphs, wrapped to a terminal.
-struct Page {
-    text: String,
+pub struct Page {
+    pub text: String,
     width: usize,
 }
 
 impl Page {
-    fn add(&mut self, label: &str, text: &str) {
+    pub fn new(width: Option<usize>) -> Self {
+        Self { text: String::new(), width: width.unwrap_or(80).clamp(40, 120) }
+    }
+
+    pub fn add(&mut self, label: &str, text: &str) {
         let (first, others) = (format!("{label:LABEL_WIDTH$}"), " ".repeat(LABEL_WIDTH));
         let options = textwrap::Options::new(self.width)
             .initial_indent(&first)
@@ -36,13 +37,13 @@ impl Page {
         self.text.push('\n');
     }
 
-    fn add_all(&mut self, label: &str, texts: impl IntoIterator<Item = String>) {
+    pub fn add_all(&mut self, label: &str, texts: impl IntoIterator<Item = String>) {
         for (index, text) in texts.into_iter().enumerate() {
             self.add(if index == 0 { label } else { "" }, &text);
         }
     }
 
-    fn heading(&mut self, text: &str) {
+    pub fn heading(&mut self, text: &str) {
         self.text += &format!("\n{}\n", printable(text));
     }
 }
@@ -50,7 +51,7 @@ impl Page {
 impl Health<'_> {
     /// With `every_place`, it lists each place in which a debug file was not found too.
     pub fn text(&self, every_place: bool, width: Option<usize>) -> String {
-        let mut page = Page { text: String::new(), width: width.unwrap_or(80).clamp(40, 120) };
+        let mut page = Page::new(width);
         match self.source {
             Source::Log(log) => of_log(&mut page, self, log, every_place),
             Source::Import(import) => of_import(&mut page, self, import),
@@ -132,10 +133,11 @@ fn origin(page: &mut Page, recording: &Recording) {
         _ => facts.cpu_type.name().map_or(format!("CPU type {:#x}", facts.cpu_type.0), Into::into),
     };
     page.add("Machine", [&*machine, &facts.cpu_id].join(", ").trim_end_matches(", "));
-    if (1..END_OF_DATES).contains(&facts.started.as_secs()) {
-        let date = humantime::format_rfc3339_seconds(UNIX_EPOCH + facts.started);
+    if let Ok(date) = Timestamp::UNIX_EPOCH.checked_add(facts.started)
+        && facts.started.as_secs() > 0
+    {
         let by = facts.capture.as_ref().map_or(String::new(), |c| format!(" by {}", c.recorder));
-        page.add("Recorded", &format!("{date}{by}"));
+        page.add("Recorded", &format!("{date:.0}{by}"));
     }
     page.add_all("Command", facts.capture.iter().map(|capture| capture.command.join(" ")));
     let hint = match facts.page_size_source {

@@ -2,45 +2,49 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pmc_profile::{Frame, Profile};
+use pmc_profile::{Frame, ImageUse, Profile};
 
 /// What compilers append to the copies that they make of a function, with a number that varies.
 const CLONES: [&str; 6] = [".llvm.", ".isra.", ".constprop.", ".part.", ".lto_priv.", " [clone "];
 
-/// An image that has inlined frames on one side and no DWARF on the other, as after a rebuild in
+/// An image that has inlined frames in one run and no DWARF in another, as after a rebuild in
 /// place. Its samples would seem to have moved between functions.
-pub fn inlined_on_one_side([before, after]: &[Profile; 2]) -> Option<String> {
-    let lacking = |own: &Profile, other: &Profile| {
-        let frames = other.locations().ids().map(|location| other.frame(location));
-        let inlined = frames.filter(|frame| frame.location.is_inlined);
-        let inlined: BTreeSet<_> =
-            inlined.filter_map(|frame| Some(frame.image?.base_name())).collect();
-        let found = own.images().iter().find(|image| {
-            inlined.contains(image.base_name())
-                && image.files.as_ref().is_some_and(|files| !files.has_dwarf())
-        });
-        found.map(|image| image.base_name().to_owned())
+pub fn inlined_on_one_side(runs: &[Profile]) -> Option<String> {
+    let frames =
+        runs.iter().flat_map(|run| run.locations().ids().map(|location| run.frame(location)));
+    let inlined = frames.filter(|frame| frame.location.is_inlined);
+    let inlined: BTreeSet<_> = inlined.filter_map(|frame| Some(frame.image?.base_name())).collect();
+    let lacks_dwarf =
+        |image: &ImageUse| image.files.as_ref().is_some_and(|files| !files.has_dwarf());
+    let lacking = |run: &Profile| {
+        let is_lacking = |name: &&&str| {
+            let mut named =
+                run.images().iter().filter(|image| image.base_name() == **name).peekable();
+            named.peek().is_some() && named.all(lacks_dwarf)
+        };
+        inlined.iter().find(is_lacking).map(|&name| name.to_owned())
     };
-    lacking(before, after).or_else(|| lacking(after, before))
+    runs.iter().find_map(lacking)
 }
 
 /// Drops all that differs between two builds of one function: paths, addresses and compilers'
 /// suffixes. Functions that share a name on one side keep their image or their source file.
 pub struct Names {
+    /// The images that are not known to be one build throughout.
     rebuilt: BTreeSet<String>,
     told_by_image: BTreeSet<String>,
     told_by_file: BTreeSet<String>,
 }
 
 impl Names {
-    pub fn new(sides: &[Profile; 2]) -> Self {
+    pub fn new(sides: &[Profile]) -> Self {
         let mut builds = BTreeMap::<&str, BTreeSet<_>>::new();
         for image in sides.iter().flat_map(|side| side.images().iter()) {
-            builds.entry(image.base_name()).or_default().extend(&image.build);
+            builds.entry(image.base_name()).or_default().insert(&image.build);
         }
-        let images = sides.each_ref().map(|side| {
+        let images = Vec::from_iter(sides.iter().map(|side| {
             side.images().iter().map(|image| image.base_name()).collect::<BTreeSet<_>>()
-        });
+        }));
         let (mut told_by_image, mut told_by_file) = (BTreeSet::new(), BTreeSet::new());
         for side in sides {
             for namesakes in side.functions().chunk_by(|a, b| a.name == b.name) {
@@ -67,8 +71,10 @@ impl Names {
                 told_by_file.remove(&*function.name);
             }
         }
-        let rebuilt =
-            builds.into_iter().filter(|(_, ids)| ids.len() > 1).map(|(name, _)| name.into());
+        let rebuilt = builds
+            .into_iter()
+            .filter(|(_, ids)| ids.len() > 1 || ids.contains(&None))
+            .map(|(name, _)| name.into());
         Self { rebuilt: rebuilt.collect(), told_by_image, told_by_file }
     }
 

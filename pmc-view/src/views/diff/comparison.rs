@@ -1,97 +1,210 @@
-//! Two profiles as one, and whether a change between them is more than noise.
+//! All runs as one profile, and how anything in it has changed between the sides.
 
-use pmc_profile::{Group, GroupId, Pair, Profile, Row, Table, Task, Unit};
+use std::ops::AddAssign;
+
+use pmc_profile::{Group, GroupId, Measure, Profile, Row, Table, Task, Unit};
 
 use super::builds::Names;
-use crate::inputs::Caption;
+use super::noise::{Noise, TOTAL_RISK, Tally};
+use super::runs::Run;
+use super::scale::Scale;
 use crate::options::By;
 
-/// A difference of fewer standard errors than this is noise. Chance passes it in 1 row of 370.
-const NOISE: f64 = 3.0;
-/// The parts into which each side's total is divided, so that both weigh the same in a picture.
+/// The parts into which the whole width of a picture is divided.
 const PARTS: f64 = 1e12;
-/// In the joint profile, these stand in place of the events.
-const SIDES: [&str; 2] = ["before", "after"];
+
+/// What some code has in one run.
+#[derive(Clone, Copy, Default)]
+pub struct Part {
+    /// The same for every run: the mean of the sides, in parts of the mean of their totals.
+    size: u64,
+    amount: f64,
+    /// The sum of the squares of its samples' amounts.
+    squares: f64,
+}
+
+impl AddAssign for Part {
+    fn add_assign(&mut self, other: Self) {
+        self.size += other.size;
+        self.amount += other.amount;
+        self.squares += other.squares;
+    }
+}
+
+impl Measure for Part {
+    fn size(self) -> u64 {
+        self.size
+    }
+}
+
+/// What some code has in all runs.
+#[derive(Clone, Copy, Default)]
+pub struct Sides {
+    /// The amounts or shares that are compared.
+    tallies: [Tally; 2],
+    /// The mean amount in a run, divided by nothing.
+    pub amounts: [f64; 2],
+}
+
+impl Sides {
+    pub fn values(&self) -> [f64; 2] {
+        self.tallies.map(|side| side.mean)
+    }
+
+    pub fn difference(&self) -> f64 {
+        self.tallies[1].mean - self.tallies[0].mean
+    }
+
+    /// The change in percent of itself.
+    pub fn growth(&self) -> Option<f64> {
+        let [before, _] = self.values();
+        (before > 0.0).then(|| 100.0 * self.difference() / before)
+    }
+
+    /// The mean of its values.
+    pub fn size(&self) -> f64 {
+        self.tallies[0].mean.midpoint(self.tallies[1].mean)
+    }
+}
+
+/// How a run is counted.
+pub struct Counting {
+    pub unit: Unit,
+    pub divisor: f64,
+}
+
+/// A run, with its busy and its idle samples in all.
+pub struct Counted {
+    pub run: Run,
+    pub unit: Unit,
+    divisor: f64,
+    whole: Part,
+    idle: f64,
+}
+
+impl Counted {
+    fn part(unit: Unit, row: &Row) -> Part {
+        let (amount, squares) = match unit {
+            Unit::Samples => (row.samples as f64, row.samples as f64),
+            _ => (row.weight as f64, row.squares as f64),
+        };
+        Part { size: 0, amount, squares }
+    }
+}
 
 pub struct Comparison {
     pub profile: Profile,
-    pub captions: [Caption; 2],
-    side_of: Table<GroupId, usize>,
-    /// How many samples of one weight would give each side's shares the same noise.
-    effective_samples: [f64; 2],
-}
-
-pub struct Change {
-    /// In percentage points.
-    pub points: f64,
-    pub is_noise: bool,
+    pub scale: Scale,
+    pub runs: Vec<Counted>,
+    pub total: Sides,
+    run_of: Table<GroupId, usize>,
+    /// The number of runs on each side.
+    pub counts: [usize; 2],
 }
 
 impl Comparison {
-    pub fn new(sides: [Profile; 2], captions: [Caption; 2], by: &By) -> Self {
-        let names = Names::new(&sides);
-        let effective_samples = [0, 1].map(|side| effective_samples(&sides[side], &captions[side]));
-        let parts = sides.into_iter().zip(SIDES).map(|(profile, side)| {
-            // Ids mean nothing in another run.
-            let nameless = |task: &Option<Task>| task.clone().map(|task| Task { id: 0, ..task });
-            profile.by_names(|frame| names.of(frame), *by == By::Image).regrouped(|group| {
-                let (process, thread) = (nameless(&group.process), nameless(&group.thread));
-                Some(Group { event: side.into(), process, thread, ..group.clone() })
-            })
-        });
-        let profile: Profile = parts.collect();
-        let side_of = profile.groups().map(|group| usize::from(*group.event == *SIDES[1]));
-        Self { profile, captions, side_of, effective_samples }
+    pub fn new(runs: Vec<(Run, Counting)>, profiles: Vec<Profile>, scale: Scale, by: &By) -> Self {
+        let counts = [0, 1].map(|side| runs.iter().filter(|own| own.0.side == side).count());
+        let count = |((run, Counting { unit, divisor }), profile): ((Run, _), &Profile)| {
+            let [mut whole, mut idle] = [Part::default(); 2];
+            for row in profile.rows() {
+                *(if row.is_idle { &mut idle } else { &mut whole }) += Counted::part(unit, row);
+            }
+            let divisor = if scale == Scale::Shares { whole.amount.max(1.0) } else { divisor };
+            Counted { run, unit, divisor, whole, idle: idle.amount }
+        };
+        let runs: Vec<_> = runs.into_iter().zip(&profiles).map(count).collect();
+        let profile = join(profiles, by);
+        let run_of = profile.groups().map(|group| group.event.parse().unwrap_or(0));
+        let mut own = Self { profile, scale, runs, total: Sides::default(), run_of, counts };
+        let mut total = Sides::default();
+        (0..own.runs.len()).for_each(|run| own.add(&mut total, run, own.runs[run].whole));
+        own.total = total;
+        own
     }
 
-    /// A row's amount on its own side. Its size is its share of that side.
-    pub fn measure(&self, row: &Row) -> Pair {
-        let (side, amount) = (self.side_of[row.group], self.profile.amount(row));
-        let size = (amount as f64 * PARTS / self.captions[side].total.max(1) as f64).ceil() as u64;
-        let mut pair = Pair { size, sides: [0; 2] };
-        pair.sides[side] = amount;
-        pair
+    /// What a row adds to the parts of one run. An idle one adds nothing.
+    pub fn measure(&self, run: usize, row: &Row) -> Part {
+        let (owner, counted) = (self.run_of[row.group], &self.runs[self.run_of[row.group]]);
+        if row.is_idle {
+            return Part::default();
+        }
+        let part = Counted::part(counted.unit, row);
+        let value = part.amount / counted.divisor / self.counts[counted.run.side] as f64;
+        let size = (value / self.total.size() / 2.0 * PARTS).ceil() as u64;
+        Part { size, ..if owner == run { part } else { Part::default() } }
     }
 
-    pub fn shares(&self, amounts: Pair) -> [f64; 2] {
-        [0, 1].map(|side| amounts.sides[side] as f64 / self.captions[side].total.max(1) as f64)
+    /// Each run must be added once, also where it has nothing.
+    pub fn add(&self, sides: &mut Sides, run: usize, part: Part) {
+        let Counted { run: Run { side, .. }, divisor, whole, .. } = self.runs[run];
+        let value = part.amount / divisor;
+        let squares = match self.scale {
+            Scale::Shares => {
+                part.squares * (1.0 - value).powi(2)
+                    + (whole.squares - part.squares) * value.powi(2)
+            }
+            _ => part.squares,
+        };
+        let grain = self.typical_sample(run) / divisor;
+        sides.tallies[side].add(value, squares / divisor.powi(2), grain);
+        sides.amounts[side] += part.amount / self.counts[side] as f64;
     }
 
-    pub fn change(&self, amounts: Pair) -> Change {
-        let (shares, [before, after]) = (self.shares(amounts), self.effective_samples);
-        let pooled = (shares[0] * before + shares[1] * after) / (before + after);
-        let error = (pooled * (1.0 - pooled) * (1.0 / before + 1.0 / after)).sqrt();
-        let difference = shares[1] - shares[0];
-        // Half a sample on each side keeps a row with very few from seeming certain.
-        let certain = difference.abs() - 0.5 / before - 0.5 / after;
-        Change { points: 100.0 * difference, is_noise: !certain.gt(&(NOISE * error)) }
+    /// The amount of the sample that a random part of a run belongs to. An empty run borrows one.
+    fn typical_sample(&self, run: usize) -> f64 {
+        let mut runs = [&self.runs[run]].into_iter().chain(&self.runs);
+        let sampled = runs.find(|own| own.whole.amount > 0.0);
+        sampled.map_or(1.0, |own| own.whole.squares / own.whole.amount)
     }
 
-    pub fn heading(&self) -> String {
-        let [before, after] = self
-            .captions
-            .each_ref()
-            .map(|caption| format!("{} of {}", caption.amount(), caption.event));
-        format!("{before} before, {after} after")
+    pub fn noise(&self, sides: &Sides) -> Noise {
+        Noise::new(&sides.tallies, self.scale == Scale::Shares)
     }
 
-    /// The notes of both sides, each with its side unless both have it.
-    pub fn notes(&self) -> Vec<String> {
-        let [before, after] = self.captions.each_ref().map(|caption| &caption.notes);
-        let of_before = before.iter().map(|note| match after.contains(note) {
-            true => note.clone(),
-            false => format!("before: {note}"),
-        });
-        let of_after = after.iter().filter(|note| !before.contains(note));
-        of_before.chain(of_after.map(|note| format!("after: {note}"))).collect()
+    pub fn is_noise(&self, sides: &Sides, risk: f64) -> bool {
+        self.noise(sides).explains(sides.difference().abs(), risk)
+    }
+
+    /// A change in percentage points of the total before, or failing that after.
+    pub fn points(&self, sides: &Sides) -> f64 {
+        let whole = self.total.values().into_iter().find(|&total| total > 0.0);
+        whole.map_or(0.0, |whole| 100.0 * sides.difference() / whole)
+    }
+
+    /// The least and the greatest growth of the total that the noise allows, in percent.
+    pub fn interval(&self) -> Option<[f64; 2]> {
+        let margin = 100.0 * self.noise(&self.total).margin(TOTAL_RISK) / self.total.values()[0];
+        let growth = self.total.growth()?;
+        Some([(growth - margin).max(-100.0), growth + margin])
+    }
+
+    pub fn runs_of(&self, side: usize) -> impl Iterator<Item = &Counted> + Clone {
+        self.runs.iter().filter(move |own| own.run.side == side)
+    }
+
+    /// The unit of a side's amounts.
+    pub fn unit(&self, side: usize) -> Unit {
+        self.runs_of(side).next().map_or(Unit::Samples, |own| own.unit)
+    }
+
+    /// The share of a side in which its CPUs had nothing to do.
+    pub fn idle_share(&self, side: usize) -> f64 {
+        let idle: f64 = self.runs_of(side).map(|own| own.idle).sum();
+        idle / (idle + self.runs_of(side).map(|own| own.whole.amount).sum::<f64>()).max(1.0)
     }
 }
 
-/// Kish's effective sample size.
-fn effective_samples(profile: &Profile, caption: &Caption) -> f64 {
-    if caption.unit == Unit::Samples {
-        return caption.samples as f64;
-    }
-    let squares: f64 = profile.rows().iter().map(|row| row.squares as f64).sum();
-    (caption.total as f64).powi(2) / squares
+/// One profile in which a run's number stands in place of its event.
+fn join(profiles: Vec<Profile>, by: &By) -> Profile {
+    let names = Names::new(&profiles);
+    let parts = profiles.into_iter().enumerate().map(|(run, profile)| {
+        // Ids mean nothing in another run.
+        let nameless = |task: &Option<Task>| task.clone().map(|task| Task { id: 0, ..task });
+        profile.by_names(|frame| names.of(frame), *by == By::Image).regrouped(|group| {
+            let (process, thread) = (nameless(&group.process), nameless(&group.thread));
+            Some(Group { event: run.to_string().into(), process, thread, ..group.clone() })
+        })
+    });
+    parts.collect()
 }

@@ -1,7 +1,16 @@
-//! `diff`: what changed between two inputs, each taken as shares of its own total.
+//! `diff`: whether a program got slower, and where.
 
 mod builds;
+mod changes;
 mod comparison;
+mod heading;
+mod noise;
+mod picture;
+mod runs;
+mod scale;
+#[cfg(test)]
+mod simulation;
+mod table;
 mod view;
 
 pub use view::Diff;

@@ -1,36 +1,49 @@
-//! Counts both sides alike, and writes what changed as a table or a picture.
+//! Reads the options, and decides what is compared.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use pmc_output::privacy;
-use pmc_output::text::{counted, number, printable, unit_name};
-use pmc_profile::{Cost, Costs, ImportKind, Node, Pair, Profile, Query, Unit, Weighting};
-use serde_json::json;
+use pmc_profile::{Profile, Unit, Weighting};
 
-use super::builds::inlined_on_one_side;
-use super::comparison::{Change, Comparison};
+use super::comparison::{Comparison, Counting};
+use super::runs::{self, Run, Side, TWO_INPUTS};
+use super::scale::{Per, Scale};
+use super::table::Table;
+use super::{changes, picture};
 use crate::error::{Error, refuse_if};
-use crate::inputs::Inputs;
-use crate::options::{By, Common, Limit, PruningOptions};
-use crate::output::{Messages, Output};
-use crate::render::flame::{self, Paint, Picture};
-use crate::render::lines::{self, Key, Lines};
-use crate::render::table;
-use crate::view::{Product, Spec, TABLE_FORMATS, View};
+use crate::options::{By, Common, Limit, PruningOptions, values};
+use crate::output::{Format, Output};
+use crate::view::{Product, Spec, View};
 
-const TWO_INPUTS: &str = "diff takes two inputs: BEFORE and AFTER";
-
-/// What changed between two inputs, as a table or a flame graph
+/// Whether it got slower and where, as a table or a flame graph
 #[derive(Debug, Args)]
-#[command(override_usage = "pmc-view diff [OPTIONS] <BEFORE> <AFTER>")]
-#[command(mut_arg("logs", |logs| logs.help("The two inputs, of any kind that the other views read")))]
+#[command(override_usage = "pmc-view diff [OPTIONS] <BEFORE> <AFTER>
+       pmc-view diff [OPTIONS] --before <LOG>... --after <LOG>...
+       pmc-view diff [OPTIONS] <LOG> --time <BEFORE> --time <AFTER>")]
+#[command(mut_arg("logs", |logs| {
+    logs.required(false).help("The two inputs, of any kind that the other views read")
+}))]
 pub struct Diff {
+    /// Several runs before the change, so that noise is judged by how they vary
+    #[arg(long, value_name = "LOG", num_args = 1.., requires = "after", conflicts_with = "logs")]
+    before: Vec<PathBuf>,
+    /// The runs after it
+    #[arg(long, value_name = "LOG", num_args = 1.., requires = "before", conflicts_with = "logs")]
+    after: Vec<PathBuf>,
+    /// Divide amounts by `second`, or by the work done: one count, one a side, or one a run
+    #[arg(long, value_name = "WHAT", value_parser = Per::parse)]
+    per: Option<Per>,
+    /// Compare shares of each side's total [default for texts and recordings of a fixed length]
+    #[arg(long, conflicts_with_all = ["per", "fail_above"])]
+    shares: bool,
+    /// End with status 3 if the total grew by more than this, and beyond noise
+    #[arg(long, value_name = "PERCENT", value_parser = values::growth)]
+    fail_above: Option<f64>,
     /// The rows: function, image, line, comm, thread, cpu or label:KEY
     #[arg(long, value_name = "WHAT", default_value = "function")]
     by: By,
-    /// Compare the total shares, which include callees, and not the self shares
+    /// Include each row's callees
     #[arg(long)]
     total: bool,
     /// Draw a flame graph, as an output whose name ends in .svg also asks
@@ -39,10 +52,10 @@ pub struct Diff {
     /// The heading of the picture
     #[arg(long, default_value = "What changed")]
     title: String,
-    /// A sysroot for the first input only; repeatable
+    /// A sysroot for the runs before only; repeatable
     #[arg(long, value_name = "DIR")]
     before_sysroot: Vec<PathBuf>,
-    /// A sysroot for the second input only; repeatable
+    /// A sysroot for the runs after only; repeatable
     #[arg(long, value_name = "DIR")]
     after_sysroot: Vec<PathBuf>,
     #[command(flatten)]
@@ -53,20 +66,14 @@ pub struct Diff {
     common: Common,
 }
 
-struct Line<'a> {
-    key: Key<'a>,
-    cost: Cost<Pair>,
-    change: Change,
-}
-
 impl View for Diff {
     fn spec() -> Spec {
-        let spec = Spec::new("diff", "before.pmclog after.pmclog -o change.svg");
-        Spec { formats: TABLE_FORMATS, ..spec }
+        let spec = Spec::new("diff", "--before old*.pmclog --after new*.pmclog --fail-above 5");
+        Spec { formats: &[Format::Text, Format::Json, Format::Csv, Format::Markdown], ..spec }
     }
 
     fn inputs(&self) -> Vec<&Path> {
-        self.common.paths()
+        self.common.logs.iter().chain(&self.before).chain(&self.after).map(AsRef::as_ref).collect()
     }
 
     fn product(&self) -> Product {
@@ -82,205 +89,126 @@ impl View for Diff {
         self.common.choice.require_one_event()?;
         let has_stray_depth = !self.flamegraph && self.pruning.depth.is_some();
         refuse_if(has_stray_depth, "--depth is for the picture of --flamegraph")?;
-        refuse_if(self.common.logs.len() > 2, TWO_INPUTS)?;
         let by = match &self.by {
             _ if self.flamegraph => &By::Function,
             By::Process => &By::Comm,
             by => by,
         };
-        let messages = out.messages;
-        let [before, after] = self.open_both(messages)?;
-        let profiles = count([&before, &after], by, messages)?;
+        let sides = self.sides()?;
+        let is_pair = self.common.logs.len() == 1 && !self.compares_ranges();
+        let (runs, mut profiles) = runs::count(&sides, is_pair, by, out.messages)?;
         out.is_private = by.shows_frames() && profiles.iter().any(privacy::has_kernel_addresses);
-        if before.event() != after.event() && self.common.logs.len() == 2 {
-            let events = format!("{} and {}", before.event(), after.event());
-            messages.warn(&format!("comparing different events: {events}"));
-        }
-        let captions = [before.caption(&profiles[0]), after.caption(&profiles[1])];
+        let (scale, countings) = self.countings(&runs, &profiles)?;
         if self.flamegraph {
-            let profiles = profiles.map(Profile::without_unknown_runs);
-            return Ok(self.draw(&Comparison::new(profiles, captions, by), out)?);
+            profiles = profiles.into_iter().map(Profile::without_unknown_runs).collect();
         }
-        Ok(self.write_table(&Comparison::new(profiles, captions, by), by, out)?)
+        let comparison =
+            Comparison::new(runs.into_iter().zip(countings).collect(), profiles, scale, by);
+        if let Some(limit) = self.fail_above.filter(|&limit| comparison.grew_above(limit)) {
+            out.failure = Some(Error::Grew { verdict: comparison.verdict(), limit });
+        }
+        if self.flamegraph {
+            return Ok(picture::draw(&comparison, &self.title, &self.pruning, out)?);
+        }
+        let mut shown = changes::find(&comparison, by, self.total);
+        shown.retain(|change| {
+            comparison.points(&change.compared).abs() >= self.pruning.min_percent.unwrap_or(0.0)
+                && (!out.format.is_for_people() || change.compared.amounts != [0.0; 2])
+        });
+        let hidden = self.limit.split_off(&mut shown, out.format);
+        Ok(Table { comparison: &comparison, by, of_totals: self.total, shown, hidden }
+            .write(out)?)
     }
-}
-
-fn count(sides: [&Inputs<'_>; 2], by: &By, messages: &Messages<'_>) -> Result<[Profile; 2], Error> {
-    let mut queries = sides.map(Inputs::query);
-    for query in &mut queries {
-        by.prepare(query);
-    }
-    let mut profiles = [sides[0].profile(&queries[0])?, sides[1].profile(&queries[1])?];
-    let mut must_count_again = false;
-    if let Some(image) = inlined_on_one_side(&profiles) {
-        messages.note(&format!(
-            "only one side has DWARF for {image}, so inlined frames are left out of both"
-        ));
-        queries = queries.map(|query| Query { no_inline: true, ..query });
-        must_count_again = true;
-    }
-    // If the periods of one side differ, both are shown in events or time.
-    let units = [0, 1].map(|side| profiles[side].unit(sides[side].event()));
-    let has_periods =
-        |side: usize| profiles[side].weight_unit(sides[side].event()) != Unit::Samples;
-    if units[0] != units[1] && has_periods(0) && has_periods(1) {
-        queries = queries.map(|query| Query { weighting: Weighting::Period, ..query });
-        must_count_again = true;
-    }
-    for side in (0..2).filter(|_| must_count_again) {
-        profiles[side] = sides[side].count(&queries[side], |_, _| Ok(()))?;
-    }
-    Ok(profiles)
 }
 
 impl Diff {
-    fn open_both<'a>(&'a self, messages: &'a Messages<'a>) -> Result<[Inputs<'a>; 2], Error> {
-        let mut before = self.open(0, messages)?;
-        if self.common.logs.len() == 1 {
-            let is_pair = before.summaries[0].kind == Some(ImportKind::FoldedPair);
-            refuse_if(!is_pair, TWO_INPUTS)?;
-            refuse_if(
-                !self.common.logs[0].is_file(),
-                "save folded stacks with two counts to a file first",
-            )?;
-            let mut after = self.open(0, messages)?;
-            before.take_only("before".into());
-            after.take_only("after".into());
-            return Ok([before, after]);
-        }
-        let (before, mut after) = (before.with_one_event()?, self.open(1, messages)?);
-        let same =
-            after.find_event(before.event()).ok().filter(|_| self.common.choice.event.is_empty());
-        after.take_only(same.unwrap_or_else(|| after.event().to_owned()));
-        Ok([before, after])
+    fn compares_ranges(&self) -> bool {
+        self.common.logs.len() == 1 && self.common.choice.by_range().len() == 2
     }
 
-    fn open<'a>(&'a self, side: usize, messages: &'a Messages<'a>) -> Result<Inputs<'a>, Error> {
-        let mut files = self.common.files.clone();
-        let roots = [&self.before_sysroot, &self.after_sysroot][side];
-        files.sysroot.splice(0..0, roots.iter().cloned());
-        let logs = &self.common.logs[side..=side];
-        Inputs::open(logs, &self.common.choice, files.options(messages), messages)
+    fn sides(&self) -> Result<[Side<'_>; 2], Error> {
+        let Common { logs, choice, files } = &self.common;
+        let paths = match logs.len() {
+            0 if !self.before.is_empty() => [&self.before[..], &self.after],
+            1 => [&logs[..]; 2],
+            2 => [&logs[..1], &logs[1..]],
+            _ => return Err(Error::Usage(TWO_INPUTS.into())),
+        };
+        let is_pipe = logs.len() == 1 && !(logs[0].is_file() || logs[0].is_dir());
+        refuse_if(is_pipe && self.compares_ranges(), "save the input to a file first")?;
+        Ok([0, 1].map(|side| {
+            let mut files = files.clone();
+            files
+                .sysroot
+                .splice(0..0, [&self.before_sysroot, &self.after_sysroot][side].iter().cloned());
+            let choice = if self.compares_ranges() {
+                choice.by_range().swap_remove(side)
+            } else {
+                choice.clone()
+            };
+            Side { paths: paths[side], choice, files }
+        }))
     }
 
-    fn compared(&self, cost: Cost<Pair>) -> Pair {
-        if self.total { cost.total } else { cost.own }
-    }
-
-    /// The greatest change comes first.
-    fn write_table(
+    fn countings(
         &self,
-        comparison: &Comparison,
-        by: &By,
-        out: &mut Output<'_>,
-    ) -> io::Result<()> {
-        let table = Lines::new(&comparison.profile, by);
-        let costs = table.costs(|row| comparison.measure(row));
-        let line = |(key, cost)| Line { key, cost, change: comparison.change(self.compared(cost)) };
-        let mut lines: Vec<_> = table.keys.into_iter().zip(costs).map(line).collect();
-        lines.retain(|line| {
-            line.change.points.abs() >= self.pruning.min_percent.unwrap_or(0.0)
-                && (!out.is_text() || self.compared(line.cost).sides != [0; 2])
-        });
-        lines.sort_by(|a, b| b.change.points.abs().total_cmp(&a.change.points.abs()));
-        let hidden = self.limit.split_off(&mut lines, out.format);
-        if !out.is_text() {
-            return write_data(comparison, &lines, by, out);
-        }
+        runs: &[Run],
+        profiles: &[Profile],
+    ) -> Result<(Scale, Vec<Counting>), Error> {
+        let weighs = self.common.choice.query().weighting != Weighting::Samples;
+        // A run that the filters have emptied has no unit of its own.
+        let sampled = || runs.iter().zip(profiles).filter(|own| !own.1.rows().is_empty());
+        let units = Vec::from_iter(sampled().map(|(run, own)| own.weight_unit(&run.caption.event)));
+        let shared =
+            units.first().copied().filter(|&first| weighs && units.iter().all(|&own| own == first));
+        let unit = shared.unwrap_or(Unit::Samples);
+        let is_one_event = runs.iter().all(|run| run.caption.event == runs[0].caption.event);
+        let has_units = unit == Unit::Nanoseconds
+            || is_one_event && !matches!(unit, Unit::Samples | Unit::Millionths);
+        let scale = self.scale(runs, has_units || units.is_empty())?;
 
-        for line in [comparison.heading()].into_iter().chain(comparison.notes()) {
-            writeln!(out, "{}", printable(&line))?;
-        }
-        writeln!(out)?;
-        let rows = lines.iter().map(|Line { key, cost, change }| {
-            let [before, after] = [0, 1].map(|side| {
-                let (caption, amount) =
-                    (&comparison.captions[side], self.compared(*cost).sides[side]);
-                let is_absent = cost.total.sides[side] == 0;
-                (
-                    number(amount, caption.unit),
-                    if is_absent { "-".into() } else { caption.share(amount) },
-                )
-            });
-            let points =
-                format!("{}{:+.2}", if change.is_noise { "~ " } else { "" }, change.points);
-            let mut cells = vec![format!("{} → {}", before.0, after.0), before.1, after.1, points];
-            cells.extend(key.detail.map(Into::into));
-            cells.push(key.label());
-            cells
-        });
-        let names = lines::headings(by).0;
-        let names = if *by == By::Line { &names[..] } else { &names[names.len() - 1..] };
-        let header = [&["Count", "Before", "After", "Change"], names].concat();
-        table::write_text(&header, 4, rows.collect(), out)?;
-        let of = if self.total { "total" } else { "self" };
-        writeln!(
-            out,
-            "\nChange is in points of the {of} share; ~ is within sampling noise; - is absent."
-        )?;
-        if !hidden.is_empty() {
-            let real = hidden.iter().filter(|line| !line.change.is_noise).count();
-            let rows = counted(hidden.len() as u64, "more row");
-            writeln!(out, "{rows}, {real} beyond noise; --limit 0 shows all.")?;
-        }
-        Ok(())
+        let shows_samples = sampled().all(|(run, _)| run.caption.unit == Unit::Samples);
+        let counting = |(index, run): (usize, &Run)| {
+            let unit = match scale {
+                Scale::Shares if shows_samples => Unit::Samples,
+                Scale::Shares if shared.is_none() => run.caption.unit,
+                _ => unit,
+            };
+            Ok(Counting { unit, divisor: self.divisor(scale, runs, index)? })
+        };
+        Ok((scale, runs.iter().enumerate().map(counting).collect::<Result<_, Error>>()?))
     }
 
-    /// A frame is as wide as the mean of its two shares, so that what is gone shows too.
-    fn draw(&self, comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
-        let costs = Costs::new(&comparison.profile, |row| comparison.measure(row));
-        let total = costs.total().size;
-        let nodes =
-            flame::visible(total, self.pruning.of(total, 0.0), |own| costs.callee_tree(own));
-        let paint = |node: &Node<Pair>| {
-            let amounts = node.cost.total;
-            let Change { points, is_noise } = comparison.change(amounts);
-            let [before, after] =
-                [0, 1].map(|side| comparison.captions[side].share(amounts.sides[side]));
-            let mean = 50.0 * comparison.shares(amounts).iter().sum::<f64>();
-            // A change by half of its size is the strongest colour.
-            let strength = points.signum() * 0.15 + 1.7 * points / mean;
-            let colour = if is_noise { flame::NEUTRAL } else { flame::tint(strength) };
-            let note = if is_noise { ", within noise" } else { "" };
-            Paint { colour, words: format!("{before} before, {after} after, {points:+.2}{note}") }
-        };
-        let legend =
-            format!("{}; red grew, blue shrank, grey is within noise", comparison.heading());
-        let mut subtitles = vec![legend, comparison.notes().join("; ")];
-        subtitles.retain(|line| !line.is_empty());
-        let picture = Picture { title: &self.title, subtitles, whole: "100%".into() };
-        picture.draw(&comparison.profile, &nodes, paint, out)
-    }
-}
-
-fn write_data(
-    comparison: &Comparison,
-    lines: &[Line<'_>],
-    by: &By,
-    out: &mut Output<'_>,
-) -> io::Result<()> {
-    let rows = lines.iter().map(|Line { key, cost, change }| {
-        let only = match cost.total.sides {
-            [0, _] => Some("after"),
-            [_, 0] => Some("before"),
-            _ => None,
-        };
-        json!({
-            "name": key.name, "function": key.detail,
-            "before": cost.own.sides[0], "after": cost.own.sides[1],
-            "before_total": cost.total.sides[0], "after_total": cost.total.sides[1],
-            "change": change.points, "noise": change.is_noise, "only": only,
+    fn scale(&self, runs: &[Run], has_units: bool) -> Result<Scale, Error> {
+        let is_of_whole_work = runs.iter().all(|run| run.is_of_whole_work);
+        let has_times = runs.iter().all(|run| run.seconds.is_some());
+        Ok(match &self.per {
+            Some(Per::Second) => Scale::PerSecond,
+            Some(Per::Counts(counts)) if counts == &[1.0] => Scale::Amounts,
+            Some(Per::Counts(_)) => Scale::PerWork,
+            None if self.shares => Scale::Shares,
+            None if has_units && self.compares_ranges() => Scale::PerSecond,
+            None if has_units && is_of_whole_work => Scale::Amounts,
+            None if self.fail_above.is_none() => Scale::Shares,
+            None if has_units && has_times => Scale::PerSecond,
+            None => return Err(Error::NoAmounts),
         })
-    });
-    let [before, after] = &comparison.captions;
-    let facts = json!({
-        "before_samples": before.samples, "after_samples": after.samples,
-        "before_total": before.total, "after_total": after.total,
-        "unit": (before.unit == after.unit).then(|| unit_name(before.unit)),
-        "notes": comparison.notes(),
-    });
-    let mut fields =
-        vec!["name", "before", "after", "before_total", "after_total", "change", "noise", "only"];
-    fields.extend((*by == By::Line).then_some("function"));
-    table::write_data(&facts, "rows", &fields, rows, out)
+    }
+
+    fn divisor(&self, scale: Scale, runs: &[Run], index: usize) -> Result<f64, Error> {
+        let run = &runs[index];
+        match &self.per {
+            _ if scale == Scale::PerSecond => (run.seconds.filter(|&seconds| seconds > 0.0))
+                .ok_or_else(|| Error::NoLength { input: run.name.clone() }),
+            Some(Per::Counts(counts)) => match counts.len() {
+                1 => Ok(counts[0]),
+                2 => Ok(counts[run.side]),
+                length if length == runs.len() => Ok(counts[index]),
+                _ => Err(Error::Usage(
+                    "--per takes one count, one for each side, or one for each run".into(),
+                )),
+            },
+            _ => Ok(1.0),
+        }
+    }
 }

@@ -20,7 +20,7 @@ use pmclog_format::ErrorKind;
 use sink::{Form, Sink};
 
 use crate::error::Error;
-use crate::inputs::{mappings, open, open_one_log};
+use crate::inputs::{mappings, open_all, open_one_log};
 use crate::options::{Files, Process, values};
 use crate::output::{Messages, Output};
 use crate::view::{Spec, View};
@@ -84,7 +84,7 @@ impl View for Trace {
             decode::write_raw(&trace, space, sink)?
         } else {
             let no_image = || Error::NoMemoryImage { path: self.trace.clone() };
-            match open(&self.trace, &Options { with_trace: true, ..options }, messages) {
+            match open_all(&self.trace, &Options { with_trace: true, ..options }, messages) {
                 Ok(sources) => match &sources[0] {
                     Source::Log(log) => decode::write_perf(log, &space, self.process.pid, sink)?,
                     Source::Import(_) => return Err(no_image()),

@@ -35,6 +35,7 @@ use crate::backend::{Count, Counters, Targets, native_format};
 use crate::cli::Options;
 use crate::failure::{Doing, Result, Status, Warnings};
 use crate::log::Journal;
+use crate::rotation::Clock;
 
 const NANOSECONDS: u64 = 1_000_000_000;
 /// How long a record may take from being stamped to being in its ring.
@@ -316,6 +317,14 @@ impl PerfCounters {
 impl Counters for PerfCounters {
     fn format(&self) -> Format {
         self.format
+    }
+
+    fn clock(&self) -> Clock {
+        Clock {
+            now: monotonic_nanoseconds(),
+            per_second: NANOSECONDS,
+            lag: Duration::from_millis(500),
+        }
     }
 
     fn start(&mut self, journal: &mut Journal) -> Result<()> {

@@ -1,0 +1,113 @@
+//! The rows of a comparison, each with the verdict on its change.
+
+use pmc_profile::{Cost, Function, Profile, Row, StackId};
+
+use super::comparison::{Comparison, Part, Sides};
+use super::noise::ROWS_RISK;
+use crate::options::By;
+use crate::render::lines::{Key, Lines};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Real,
+    Noise,
+    /// Stacks that lack their outer frames may hide what one side seems to lack.
+    Cut,
+}
+
+pub struct Change<'a> {
+    pub key: Key<'a>,
+    pub cost: Cost<Sides>,
+    /// One of those two.
+    pub compared: Sides,
+    pub verdict: Verdict,
+}
+
+/// The risk that each may take. A large one gets more, as it matters more and is one of few.
+pub fn share_risk(all: &mut dyn Iterator<Item = Sides>) -> impl Fn(&Sides) -> f64 + use<> {
+    let sum: f64 = all.map(|own| own.size()).sum();
+    move |own| ROWS_RISK * own.size() / sum
+}
+
+/// The greatest real change comes first. `of_totals` includes callees.
+pub fn find<'a>(comparison: &'a Comparison, by: &By, of_totals: bool) -> Vec<Change<'a>> {
+    let lines = Lines::new(&comparison.profile, by);
+    let costs = tally(comparison, &lines, |_| true);
+    let compared = |cost: &Cost<Sides>| if of_totals { cost.total } else { cost.own };
+    let risk = share_risk(&mut costs.iter().map(compared));
+    let hidden = (of_totals && by.is_of_frames()).then(|| hidden_by_cuts(comparison, &lines));
+    let hidden = hidden.unwrap_or_default();
+    let change = |(line, (key, cost)): (usize, _)| {
+        let compared = compared(&cost);
+        let smaller = usize::from(compared.difference() < 0.0);
+        let hidden = hidden.get(line).map_or(0.0, |own| own[smaller]);
+        let (noise, difference) = (comparison.noise(&compared), compared.difference().abs());
+        let verdict = if noise.explains(difference, risk(&compared)) {
+            Verdict::Noise
+        } else if hidden > 0.0 && noise.explains(difference - hidden, risk(&compared)) {
+            Verdict::Cut
+        } else {
+            Verdict::Real
+        };
+        Change { key, cost, compared, verdict }
+    };
+    let mut changes: Vec<_> =
+        lines.keys.iter().cloned().zip(costs).enumerate().map(change).collect();
+    changes.retain(|change| change.cost.total.amounts != [0.0; 2]);
+    let size = |change: &Change<'_>| change.compared.difference().abs();
+    let is_doubtful = |change: &Change<'_>| change.verdict != Verdict::Real;
+    changes.sort_by(|a, b| is_doubtful(a).cmp(&is_doubtful(b)).then(size(b).total_cmp(&size(a))));
+    changes
+}
+
+fn tally(
+    comparison: &Comparison,
+    lines: &Lines<'_>,
+    takes: impl Fn(&Row) -> bool,
+) -> Vec<Cost<Sides>> {
+    let mut sums = vec![Cost::<Sides>::default(); lines.keys.len()];
+    for run in 0..comparison.runs.len() {
+        let costs = lines
+            .costs(|row| if takes(row) { comparison.measure(run, row) } else { Part::default() });
+        for (sum, cost) in sums.iter_mut().zip(costs) {
+            comparison.add(&mut sum.own, run, cost.own);
+            comparison.add(&mut sum.total, run, cost.total);
+        }
+    }
+    sums
+}
+
+/// For each line, how much of each side may belong to its total and does not show it. That is in
+/// cut stacks, and only for a line which elsewhere calls a function that one of them begins with.
+fn hidden_by_cuts(comparison: &Comparison, lines: &Lines<'_>) -> Vec<[f64; 2]> {
+    let profile = &comparison.profile;
+    let mut all_cut = Sides::default();
+    for run in 0..comparison.runs.len() {
+        let mut part = Part::default();
+        let cut = profile.rows().iter().filter(|row| row.cut.is_some());
+        cut.for_each(|row| part += comparison.measure(run, row));
+        comparison.add(&mut all_cut, run, part);
+    }
+    let shown = tally(comparison, lines, |row| row.cut.is_some());
+    let mut hidden = vec![[0.0; 2]; lines.keys.len()];
+    for line in callers_of_cuts(profile).map(|stack| lines.of_stack(stack)) {
+        hidden[line] = [0, 1].map(|side| all_cut.values()[side] - shown[line].total.values()[side]);
+    }
+    hidden
+}
+
+/// The stacks that lead to a function with which a cut stack begins.
+fn callers_of_cuts(profile: &Profile) -> impl Iterator<Item = StackId> {
+    let function = |stack| profile[profile.last(stack)].function;
+    let is_mark =
+        |stack| stack != StackId::EMPTY && &*profile[function(stack)].name == Function::CUT;
+    let mut begins = profile.functions().map(|_| false);
+    for stack in profile.stacks().filter(|&stack| is_mark(profile.parent(stack))) {
+        begins[function(stack)] = true;
+    }
+    let mut leads = profile.fold_stacks(false, |_, _| false);
+    for stack in profile.stacks().rev() {
+        leads[profile.parent(stack)] |= leads[stack] || begins[function(stack)];
+    }
+    profile.stacks().filter(move |&stack| leads[stack])
+}
