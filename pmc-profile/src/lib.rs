@@ -48,6 +48,7 @@ pub use input::import::pprof::messages as pprof;
 pub use input::perf::machine_of;
 pub use input::perf::{HardwareTrace, Switch, TraceStream};
 pub use input::{LogFile, RawSample};
+pub use limits::MAX_JOINED_LOGS;
 pub use model::{
     Axis, Contents, Cut, FileId, Fit, Frame, Function, FunctionId, Group, GroupId, Id, ImageId,
     ImageUse, Labels, Location, LocationId, Profile, Qualifier, Row, StackId, State, Table, Task,

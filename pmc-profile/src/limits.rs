@@ -20,7 +20,9 @@ pub const PROCESS_CHANGES: Limit =
 pub const MAPPINGS: Limit = Limit { most: 25_000_000, what: "mappings" };
 pub const IMAGES: Limit = Limit { most: 250_000, what: "images" };
 pub const COUNTERS: Limit = Limit { most: 65_536, what: "counters" };
-pub const JOINED_LOGS: Limit = Limit { most: 1024, what: "logs joined in one file" };
+/// The most logs that one file may hold.
+pub const MAX_JOINED_LOGS: u64 = 1024;
+pub const JOINED_LOGS: Limit = Limit { most: MAX_JOINED_LOGS, what: "logs joined in one file" };
 pub const TEXT_LINE: Limit = Limit { most: 16 << 20, what: "bytes in one line" };
 /// Beyond this, sums lose their precision in JSON.
 pub const TEXT_SAMPLES: Limit = Limit { most: 1 << 53, what: "samples" };

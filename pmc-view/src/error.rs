@@ -38,6 +38,10 @@ pub enum Error {
         "{path} is a folder without a readable *.pmclog file; give a log, or the folder of --rotate"
     )]
     EmptyFolder { path: PathBuf },
+    #[error(
+        "{path}: one file holds at most {most} logs; choose fewer segments with `filter --time`, or copy the folder"
+    )]
+    TooManyToJoin { path: PathBuf, most: u64 },
     #[error("{path} holds several logs; give one")]
     SeveralLogs { path: PathBuf },
     #[error("{input}: no event is called {wanted}; the events are: {events}")]
@@ -60,6 +64,10 @@ pub enum Error {
          or fewer seconds with --time"
     )]
     TooManyColumns { step: f64, most: usize, least: f64 },
+    #[error(
+        "--step {step} would cut the waits into too many pieces; give --step {least}, or choose fewer threads or seconds"
+    )]
+    TooManyPieces { step: f64, least: f64 },
     #[error(
         "no sample is an IBS fetch, load or store; record ibs-fetch or ibs-op on an AMD processor"
     )]

@@ -52,7 +52,8 @@ impl Thinner {
         if length < threshold {
             let random = self.random.hash_one(now);
             if *credit == 0 {
-                *credit = 1 + random % threshold;
+                // Over the mean weight, so that a thread with one wait is not overcounted.
+                *credit = 1 + random % (threshold + threshold / 8);
             }
             // An even step could keep pace with a program's own rhythm.
             weight =
@@ -69,6 +70,14 @@ impl Thinner {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn threads_that_wait_once_have_their_total() {
+        let (mut thinner, cost, length) = (Thinner::default(), cost(1999), 20_000);
+        let weigh = |round| thinner.weigh(cost, round * length, (length, length), &mut 0);
+        let total: u64 = (1..=2_000_000).map(weigh).sum();
+        assert!(total.abs_diff(2_000_000 * length) < total / 50, "{total}");
+    }
 
     #[test]
     fn totals_survive_a_storm_and_long_waits_are_exact() {

@@ -60,12 +60,20 @@ impl Selection {
         edges.sort_by(f64::total_cmp);
         let share = |at: f64| (at - whole.start) / (whole.end - whole.start);
         let weight_until = |at| (wait.period as f64 * share(at)).round() as u64;
-        let taken = edges.windows(2).filter(|pair| self.takes_time(pair[0].midpoint(pair[1])));
-        let piece = |pair: &[f64]| Piece {
-            seconds: pair[0]..pair[1],
-            weight: weight_until(pair[1]) - weight_until(pair[0]),
+        let parts = edges.windows(2).map(|pair| pair[0]..pair[1]);
+        let mut taken =
+            Vec::from_iter(parts.filter(|own| self.takes_time(own.start.midpoint(own.end))));
+        // Ranges that overlap do not cut it.
+        taken.dedup_by(|next, kept| {
+            let is_joined = axis.is_none() && kept.end == next.start;
+            kept.end = if is_joined { next.end } else { kept.end };
+            is_joined
+        });
+        let piece = |seconds: Range<f64>| Piece {
+            weight: weight_until(seconds.end) - weight_until(seconds.start),
+            seconds,
         };
-        taken.map(piece).filter(|piece| piece.weight > 0).collect()
+        taken.into_iter().map(piece).filter(|piece| piece.weight > 0).collect()
     }
 }
 

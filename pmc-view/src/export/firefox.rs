@@ -12,9 +12,10 @@ use fxprof_processed_profile::{
 };
 use pmc_output::text::unit_name;
 use pmc_output::write_parts;
-use pmc_profile::{FunctionId, Profile, StackWalk, Table, Task, TimedSample, Unit};
+use pmc_profile::{FunctionId, Profile, StackWalk, State, Table, Task, TimedSample, Unit};
 use rayon::prelude::*;
 
+use crate::IndexSet;
 use crate::inputs::Inputs;
 use crate::options::By;
 use crate::render::labels;
@@ -27,11 +28,14 @@ const AFTER_THREADS: &[u8] = br#"],"pages":["#;
 
 /// Writes every sample at its time. `profile` keeps samples, and threads apart.
 pub fn write(profile: &Profile, inputs: &Inputs<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let mut threads = profile.groups().map(|_| Vec::new());
+    // A thread has a group for each state.
+    let mut keys = IndexSet::default();
+    let thread_of =
+        profile.groups().map(|own| keys.insert_full((own.process.clone(), own.thread.clone())).0);
+    let mut threads = vec![Vec::new(); keys.len()];
     for sample in profile.timed_samples() {
-        threads[sample.group].push(sample);
+        threads[thread_of[sample.group]].push(sample);
     }
-    let mut threads = Vec::from(threads);
     threads.par_iter_mut().for_each(|samples| samples.sort_by_key(|sample| sample.nanoseconds));
     threads.sort_by_key(|samples| samples[0].nanoseconds);
     let mut processes = BTreeMap::<_, Vec<&[_]>>::new();
@@ -78,14 +82,16 @@ fn id(task: &Option<Task>) -> u32 {
     task.as_ref().map_or(0, |task| task.id as u32)
 }
 
-/// With the categories of user code and of the kernel.
-fn empty_profile() -> (fx::Profile, [CategoryHandle; 2]) {
+/// With the categories of user code, the kernel, and the two kinds of wait.
+fn empty_profile() -> (fx::Profile, [CategoryHandle; 4]) {
     let epoch = ReferenceTimestamp::from_millis_since_unix_epoch(0.0);
     let mut profile = fx::Profile::new("", epoch, SamplingInterval::from_millis(1));
     profile.set_symbolicated(true);
     let user = profile.add_category("User", CategoryColor::Yellow);
     let kernel = profile.add_category("Kernel", CategoryColor::Orange);
-    (profile, [user, kernel])
+    let runnable = profile.add_category("Runnable", CategoryColor::Purple);
+    let blocked = profile.add_category("Blocked", CategoryColor::Blue);
+    (profile, [user, kernel, runnable, blocked])
 }
 
 fn thread_list(text: &[u8]) -> std::ops::Range<usize> {
@@ -127,10 +133,25 @@ impl Writer<'_> {
             let stacks = self.intern_stacks(samples, &mut part, thread, categories);
             for (sample, stack) in samples.iter().zip(stacks) {
                 let time = Timestamp::from_nanos_since_reference(sample.nanoseconds);
+                let state = self.profile[sample.group].state;
                 // The viewer takes a thread without CPU time for idle.
-                let used = CpuDelta::from_nanos((sample.nanoseconds - last).min(MAX_CPU_GAP));
+                let used = CpuDelta::from_nanos(match state {
+                    None => (sample.nanoseconds - last).min(MAX_CPU_GAP),
+                    Some(State::Running) => sample.weight,
+                    Some(_) => 0,
+                });
+                let wait = state.filter(|&state| state != State::Running).map(|state| {
+                    let frame =
+                        fx::Frame::Label(part.intern_string(&format!("[{}]", state.name())));
+                    let category_pair = categories[1 + state as usize].into();
+                    let frame = part.intern_frame(
+                        thread,
+                        FrameInfo { frame, category_pair, flags: FrameFlags::empty() },
+                    );
+                    part.intern_stack(thread, stack, frame)
+                });
                 let weight = self.profile.amount_of_sample(sample) / self.scale;
-                part.add_sample(thread, time, stack, used, weight as i32);
+                part.add_sample(thread, time, wait.or(stack), used, weight as i32);
                 last = sample.nanoseconds;
             }
         }
@@ -143,7 +164,7 @@ impl Writer<'_> {
         samples: &[&TimedSample],
         part: &mut fx::Profile,
         thread: ThreadHandle,
-        categories: [CategoryHandle; 2],
+        categories: [CategoryHandle; 4],
     ) -> Vec<Option<StackHandle>> {
         let profile = self.profile;
         // In the profile's order, a stack shares all that it can with the one before.

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use pmc_output::text::{amount, counted, percent, printable, unit_name};
-use pmc_profile::{Facts, Profile, Unit};
+use pmc_profile::{Event, Facts, Profile, Role, Unit};
 use serde_json::{Value, json};
 
 use super::open::Summary;
@@ -71,8 +71,10 @@ impl Caption {
 
 /// Says so if the event left out the kernel, with the share of the CPU time that is left.
 pub fn user_space_only(inputs: &[Summary], event: &str) -> Option<String> {
+    let is_shown =
+        |own: &Event| own.name == event || event == Event::WALL && own.role == Role::Running;
     let is_user_only =
-        |input: &&Summary| input.events.iter().any(|own| own.name == event && own.user_only);
+        |input: &&Summary| input.events.iter().any(|own| is_shown(own) && own.user_only);
     let times: Vec<_> = inputs
         .iter()
         .filter(is_user_only)

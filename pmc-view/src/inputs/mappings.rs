@@ -1,10 +1,16 @@
 //! The mappings of the process that `--pid` and `--time` choose.
 
-use pmc_profile::{MappedCode, Recording};
+use std::path::Path;
+use std::time::Duration;
+
+use pmc_profile::{MappedCode, Options, Recording};
 use pmclog_format::KERNEL_PID;
 
+use super::folders::expand;
+use super::open::open_one_log;
 use crate::error::Error;
 use crate::options::Process;
+use crate::output::Messages;
 
 const MOST_LISTED: usize = 40;
 
@@ -42,4 +48,29 @@ fn choose_process(log: &Recording, wanted: Option<i32>) -> Result<i32, Error> {
         (Some(pid), _) if all.iter().any(|&(own, _)| own == pid) => Ok(pid),
         (Some(pid), _) => Err(Error::NoSuchProcess { input, pid, processes }),
     }
+}
+
+/// Of a folder, this takes the last segment that has the process at that time.
+pub fn open_with_mappings(
+    path: &Path,
+    process: &Process,
+    options: &Options,
+    messages: &Messages<'_>,
+) -> Result<(Box<Recording>, Vec<MappedCode>), Error> {
+    let all = expand(&[path.into()])?;
+    let origin = all.iter().filter_map(|listed| listed.start).min().unwrap_or_default();
+    let mut first_error = None;
+    for listed in all.iter().rev() {
+        let offset = listed.start.map_or(Duration::ZERO, |start| start - origin);
+        if process.time.is_some_and(|time| time < offset.as_secs_f64()) {
+            continue;
+        }
+        let log = open_one_log(&listed.path, options, messages)?;
+        let time = process.time.map(|time| time - offset.as_secs_f64());
+        match mappings(&log, &Process { time, ..*process }) {
+            Err(error @ Error::NoSuchProcess { .. }) => _ = first_error.get_or_insert(error),
+            outcome => return Ok((log, outcome?)),
+        }
+    }
+    Err(first_error.unwrap_or(Error::EmptyFolder { path: path.into() }))
 }

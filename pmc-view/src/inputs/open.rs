@@ -1,12 +1,16 @@
 //! Opens one input, and refuses it for views that need more than it has.
 
+use std::io::{BufWriter, Seek, Write};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use pmc_profile::{Contents, Event, Facts, ImportKind, Options, Recording, Source, Warning};
+use pmc_profile::{
+    Contents, Event, Facts, ImportKind, MAX_JOINED_LOGS, Options, Recording, Source, Warning,
+};
 use pmclog_format::extension::Coverage;
 
-use super::folders::{Listed, expand};
+use super::chosen::Chosen;
+use super::folders::{Listed, expand, is_folder_of_logs};
 use super::needs::Need;
 use crate::error::Error;
 use crate::output::Messages;
@@ -20,11 +24,11 @@ pub struct Summary {
     pub facts: Option<Facts>,
     /// `None` for a log.
     pub kind: Option<ImportKind>,
-    /// Whether it is one of a folder's logs, which count as one recording.
+    /// Whether it is one of the segments that count as one recording.
     pub is_segment: bool,
     /// Whether a recorder may still be writing it.
     pub is_newest: bool,
-    folder: Option<PathBuf>,
+    pub folder: Option<PathBuf>,
     /// On its own clock.
     span: Option<RangeInclusive<f64>>,
 }
@@ -109,17 +113,36 @@ pub fn open(
     Ok(sources)
 }
 
-/// The logs of a file, all open at once.
+/// The logs of a file or a folder, all open at once and joined in one file.
 pub fn open_all(
     path: &Path,
     options: &Options,
     messages: &Messages<'_>,
 ) -> Result<Vec<Source>, Error> {
-    match &expand(&[path.into()])?[..] {
-        [only] => Some(open(only, options, messages)?).filter(|sources| !sources.is_empty()),
-        _ => return Err(Error::SeveralLogs { path: path.into() }),
+    let listed = expand(&[path.into()])?;
+    if !is_folder_of_logs(path) {
+        return open(&listed[0], options, messages);
     }
-    .ok_or_else(|| Error::EmptyFolder { path: path.into() })
+    refuse_too_many(listed.len(), path)?;
+    let mut joined = BufWriter::new(tempfile::tempfile().map_err(pmc_output::Error::temporary)?);
+    for own in &listed {
+        for source in open(own, options, messages)? {
+            let mut write =
+                |bytes: &[u8]| joined.write_all(bytes).map_err(pmc_output::Error::temporary);
+            Chosen::all(require_log(&source)?).for_each_record(|raw| Ok(write(raw.bytes())?))?;
+        }
+    }
+    let rewound = joined.rewind().and_then(|()| joined.into_inner().map_err(Into::into));
+    let file = rewound.map_err(pmc_output::Error::temporary)?;
+    Ok(Source::from_file(&path.display().to_string(), file, options)?)
+}
+
+/// Fails if so many logs could not be read back from one file.
+pub fn refuse_too_many(logs: usize, input: &Path) -> Result<(), Error> {
+    match logs as u64 > MAX_JOINED_LOGS {
+        true => Err(Error::TooManyToJoin { path: input.into(), most: MAX_JOINED_LOGS }),
+        false => Ok(()),
+    }
 }
 
 pub fn open_one_log(

@@ -8,8 +8,8 @@ use std::time::Duration;
 use pmc_output::advice;
 use pmc_output::text::unit_name;
 use pmc_profile::{
-    Event, Facts, FunctionId, ImportKind, Marker, Merger, Options, Profile, Query, Source, Table,
-    Unit, Weighting, names_a_core,
+    Event, Facts, FunctionId, ImportKind, Marker, Merger, Options, Profile, Query, Role, Source,
+    Table, Unit, Weighting, names_a_core,
 };
 use pmclog_format::extension::Coverage;
 use regex::Regex;
@@ -93,7 +93,11 @@ impl<'a> Inputs<'a> {
     ) -> Result<Self, Error> {
         options.cache.get_or_insert_default();
         options.keeps_cores_apart |= choice.event.iter().any(|name| names_a_core(name));
-        let (files, summaries) = InputFiles::open(listed, choice, options, messages)?;
+        let (files, mut summaries) = InputFiles::open(listed, choice, options, messages)?;
+        let are_several = summaries.len() > 1;
+        for input in &mut summaries {
+            input.is_segment |= are_several && input.coverage() == Coverage::Segment;
+        }
         let segments = summaries.iter().filter(|input| input.is_segment);
         let segment_names = segments.map(|input| input.name.clone()).collect();
         let mut inputs = Self { choice, summaries, events: None, files, segment_names, messages };
@@ -151,7 +155,13 @@ impl<'a> Inputs<'a> {
 
     /// The event that a view shows, or shows first; empty if there is none.
     pub fn event(&self) -> &str {
-        let first = || self.all_events().find(|event| event.samples() > 0).map(|event| &event.name);
+        // Only waits, and the time that they are added to, have states.
+        let has_states = self.choice.has_states() && self.have(Need::Waits);
+        let with_role = |role| self.all_events().find(|event| has_states && event.role == role);
+        let first = || {
+            let of_states = with_role(Role::Wall).or(with_role(Role::Waiting));
+            of_states.or(self.all_events().find(|event| event.samples() > 0)).map(|own| &own.name)
+        };
         self.events.iter().flatten().next().or_else(first).map_or("", |name| name)
     }
 

@@ -120,6 +120,10 @@ impl Choice {
         self.invert
     }
 
+    pub fn has_states(&self) -> bool {
+        !self.state.is_empty()
+    }
+
     pub fn has_times(&self) -> bool {
         !self.time.is_empty() || self.last.is_some()
     }

@@ -12,7 +12,7 @@ use pmc_profile::{MappedCode, Recording};
 use serde_json::json;
 
 use crate::error::Error;
-use crate::inputs::{mappings, open_one_log};
+use crate::inputs::open_with_mappings;
 use crate::options::{Files, Process};
 use crate::output::Output;
 use crate::render::table;
@@ -49,8 +49,9 @@ impl View for Maps {
     }
 
     fn run(&self, out: &mut Output<'_>) -> Result<(), Error> {
-        let recording = open_one_log(&self.log, &self.files.options(out.messages), out.messages)?;
-        let mappings = mappings(&recording, &self.process)?;
+        let options = self.files.options(out.messages);
+        let (recording, mappings) =
+            open_with_mappings(&self.log, &self.process, &options, out.messages)?;
         let mut images = mappings.iter().map(|mapping| &recording.image(mapping.image).image);
         if images.clone().any(|image| image.bytes().is_none()) {
             out.messages.add_defect("an image is missing".into());

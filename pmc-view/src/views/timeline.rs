@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use pmc_output::names::shorten_name;
 use pmc_output::privacy;
 use pmc_output::text::{counted, number, printable};
-use pmc_profile::{Axis, Detail, Event, GroupId, Profile, Track};
+use pmc_profile::{Axis, Detail, Event, GroupId, Profile, Query, Track, Weighting};
 use serde_json::json;
 
 use crate::error::{Error, refuse_if};
@@ -28,12 +28,14 @@ const NAME_WIDTH: usize = 20;
 const FUNCTION_WIDTH: usize = 28;
 const COUNT_WIDTH: usize = 8;
 const MAX_COLUMNS: usize = 100_000;
+/// A wait takes memory in each column that it crosses.
+const MAX_PIECES_OF_WAITS: f64 = 2e6;
 const MAX_MARKERS_LISTED: usize = 20;
 
 /// Busy time, column by column
 #[derive(Debug, Args)]
 pub struct Timeline {
-    /// The rows: cpu, process, comm, thread, function, image or label:KEY [default: cpu]
+    /// The rows: cpu, process, comm, thread, function, image or label:KEY [default: cpu; for waits, thread]
     #[arg(long, value_name = "WHAT")]
     by: Option<By>,
     /// The time in each column, such as 0.1 or 5m [default: what fits]
@@ -69,6 +71,15 @@ impl View for Timeline {
         let name_width = if by.shows_frames() { FUNCTION_WIDTH } else { NAME_WIDTH };
         let axis = self.axis(&span, clock.as_ref(), name_width, out.width)?;
         let mut query = inputs.query();
+        if let Some(step) = self.step.filter(|_| is_of_waits) {
+            let sum =
+                Query { detail: Detail::NoStacks, weighting: Weighting::Auto, ..query.clone() };
+            let waiting = inputs.count(&sum, |_, _| Ok(()))?.total(inputs.event()) as f64 / 1e9;
+            let least = 10f64.powf((waiting / MAX_PIECES_OF_WAITS).log10().ceil());
+            if waiting / step > MAX_PIECES_OF_WAITS {
+                return Err(Error::TooManyPieces { step, least });
+            }
+        }
         by.prepare(&mut query);
         query.split.time = Some(axis);
         // Only the stacks tell which samples are idle.

@@ -9,6 +9,7 @@ mod debug_files;
 mod dtrace_texts;
 mod exports;
 mod filters;
+mod folders;
 mod freebsd;
 mod hard_names;
 mod input;
@@ -26,6 +27,7 @@ mod stack_texts;
 mod time;
 mod traces;
 mod trees;
+mod verdicts;
 mod waits;
 mod weights;
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{CAN_UNWIND, Options, Unwind};
+use super::{CAN_UNWIND, Options, Request, Unwind};
 use crate::failure::{Result, Status};
 use crate::log::is_address;
 
@@ -79,6 +79,15 @@ pub fn check(options: &mut Options, flags: &str) -> Result<()> {
     }
     if options.variables.len() > super::MAX_VARIABLES {
         return refuse(format!("--tls may be given at most {} times", super::MAX_VARIABLES));
+    }
+    let is_partial = |request: &Request| {
+        request.toggles.cpus.is_some() && request.mode.is_system()
+            || request.is_clock() && request.spec.user != request.spec.kernel
+    };
+    if options.off_cpu
+        && options.requests.iter().filter(|own| own.mode.is_sampling()).any(is_partial)
+    {
+        return refuse("--off-cpu accounts for all of each thread's time, so it goes with no -c, nor with usr or os on cpu-clock".into());
     }
     let needs_copies = options.unwind == Unwind::Dwarf || options.stack_size.is_some();
     if (needs_copies || !options.variables.is_empty()) && !CAN_UNWIND {

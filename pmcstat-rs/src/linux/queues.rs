@@ -26,7 +26,7 @@ pub enum Lane {
     Samples,
     /// With `--off-cpu`, the stacks of waits.
     Waits,
-    /// And the smaller records that time them.
+    /// And the smaller records that time them, or that stand in when those have no room.
     Switches,
 }
 
@@ -56,7 +56,7 @@ impl Queues {
         let mut task_size =
             budget::ring_size(cpus.len(), false).max(wanted.unwrap_or(0)).next_power_of_two() / 4;
         let sizes = |tasks: u64, samples: u64| {
-            [tasks, samples, samples / 2, tasks].map(|size| size.max(page_size()) as usize)
+            [tasks, samples, samples / 2, samples].map(|size| size.max(page_size()) as usize)
         };
         loop {
             match Self::map(cpus, &sizes(task_size, size)[..if options.off_cpu { 4 } else { 2 }]) {

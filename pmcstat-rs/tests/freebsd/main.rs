@@ -11,6 +11,8 @@ mod installing;
 mod known_waits;
 mod names;
 mod sampling;
+#[path = "../segments/mod.rs"]
+mod segments;
 mod user_callers;
 mod waits;
 

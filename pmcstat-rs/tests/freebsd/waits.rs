@@ -15,7 +15,7 @@ fn stock_pmcstat_reads_the_samples_beside_the_waits() {
     let read = dump.lines().filter(|line| line.starts_with("callchain")).count();
     let clock = info["events"].as_array().unwrap().iter().find(|own| own["name"] == "cpu-clock");
     assert_eq!(clock.unwrap()["samples"], read);
-    assert_eq!(place(&scratch, "want_lock")["count"], 10);
+    assert_eq!(place(&scratch, "want_lock")["waker"]["thread"], "holder");
 }
 
 #[test]

@@ -15,6 +15,8 @@ mod odd_code;
 mod outputs;
 mod reports;
 mod sampling;
+#[path = "../segments/mod.rs"]
+mod segments;
 mod short_forms;
 mod stopping;
 mod streams;

@@ -20,9 +20,9 @@ pub fn of_folders(inputs: &Inputs<'_>, width: Option<usize>) -> String {
         return String::new();
     };
     let mut page = Page::new(width);
-    let folders = IndexSet::from_iter(segments.iter().map(|own| own.title()));
-    let count = counted(segments.len() as u64, "segment");
-    page.add("Folder", &format!("{}: {count}", Vec::from_iter(folders).join(", ")));
+    let folders = segments.iter().filter(|own| own.folder.is_some()).map(|own| own.title());
+    page.add_all("Folder", IndexSet::from_iter(folders));
+    page.add("Segments", &segments.len().to_string());
     let mut by_host = BTreeMap::<_, Vec<_>>::new();
     for segment in &segments {
         let host =

@@ -8,8 +8,6 @@ mod noise;
 mod picture;
 mod runs;
 mod scale;
-#[cfg(test)]
-mod simulation;
 mod table;
 mod view;
 

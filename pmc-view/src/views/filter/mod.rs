@@ -14,7 +14,7 @@ use pmc_output::Kind;
 use rewrite::Rewriter;
 
 use crate::error::Error;
-use crate::inputs::{Chosen, Inputs};
+use crate::inputs::{Chosen, Inputs, refuse_too_many};
 use crate::options::Common;
 use crate::output::Output;
 use crate::view::{Product, Spec, View};
@@ -41,7 +41,9 @@ impl View for Filter {
     }
 
     fn run(&self, out: &mut Output<'_>) -> Result<(), Error> {
-        Inputs::with_records(&self.common, out.messages)?.for_each_chosen(|chosen| {
+        let inputs = Inputs::with_records(&self.common, out.messages)?;
+        refuse_too_many(inputs.summaries.len(), &self.common.logs[0])?;
+        inputs.for_each_chosen(|chosen| {
             if chosen.log.search().archive.is_some() {
                 out.messages.note("the result is a log alone; the archive's files are not in it");
             }

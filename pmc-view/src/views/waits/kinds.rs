@@ -27,7 +27,7 @@ const PATTERNS: [(Kind, &str); 6] = [
         "(?x) (mutex|rwlock|_rw|_sx|mtx|umtx|_lll)_?(timed|clock)?_?(rd|wr|r|w|s|x)?lock
         | lock_(wait|contended|slow|hard) | _contended | rwsem_down | turnstile_wait | lockmgr
         | ^(flock|lockf|sys_flock|lf_advlock|fcntl_setlk|locks_lock_inode_wait)
-        | WaitOnLock | LockAcquire | ObjectMonitor::[eE]nter | RawMutex::lock | take_gil",
+        | WaitOnLock | LockAcquire | ObjectMonitor::[eE]nter | RawMutex>?::lock | take_gil",
     ),
     (
         Kind::Disk,
@@ -36,11 +36,11 @@ const PATTERNS: [(Kind, &str); 6] = [
     ),
     (
         Kind::Event,
-        "(?x) cond_(timed|clock)?wait | Condvar::wait | condition_variable::(__)?wait | sem_(timed|clock)?wait
-        | pthread_(clock|timed)?join | [pP]arker::park | [tT]hread>?::park | notet?sleep
-        | epoll_p?wait | sys_(p?poll|p?select|accept|wait4|waitid|io_getevents)
+        "(?x) cond_(timed|clock)?wait | Condvar>?::wait | condition_variable::(__)?wait | sem_(timed|clock)?wait
+        | pthread_(clock|timed)?join | [pP]arker>?::park | [tT]hread>?::park | notet?sleep
+        | epoll_p?wait | sys_(p?poll|p?select|accept|wait4|waitid|pause|io_getevents)
         | ^(ep_poll|do_sys_poll|do_poll|do_select|io_cqring_wait|inet_csk_accept|unix_accept|do_wait
-            |do_sigtimedwait|sigsuspend|__do_sys_pause|do_msgrcv|do_mq_timedreceive|do_semtimedop
+            |do_sigtimedwait|sigsuspend|do_msgrcv|do_mq_timedreceive|do_semtimedop
             |kqueue_scan|kern_kevent|kern_poll|kern_select|seltdwait|kern_accept4|kern_wait6
             |kern_sigsuspend|kern_sigtimedwait|do_cv_wait|do_sem2_wait)",
     ),

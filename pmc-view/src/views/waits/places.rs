@@ -1,10 +1,11 @@
 //! Gathers the waits that have one stack, with their lengths and their wakers.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use foldhash::{HashMap, HashSet};
 use pmc_profile::{Labels, Profile, StackId, State, TimedSample};
+use regex::Regex;
 
 use super::idle;
 use super::kinds::Kind;
@@ -35,6 +36,9 @@ const INTERRUPTS: [&str; 12] = [
     "Xapic_isr",
     "Xtimerint",
 ];
+static SEMAPHORE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("sem_(timed|clock)?wait|do_sem2_wait|semtimedop").expect("it is valid")
+});
 const INTERRUPT: &str = "[interrupt]";
 
 /// A stack by its names, root first.
@@ -146,6 +150,13 @@ impl Place {
         self.lengths.last().map(|length| length.0)
     }
 
+    /// Whether its threads mostly wake each other, as they do when they take turns.
+    fn is_woken_by_peers(&self) -> bool {
+        let by_task = self.wakers.values().flat_map(|woken| &woken.by_task);
+        let by_peers = by_task.filter(|(ids, _)| self.threads.contains(*ids));
+        by_peers.map(|(_, &time)| u128::from(time)).sum::<u128>() > u128::from(self.nanoseconds / 2)
+    }
+
     /// Those that ended most of its time come first.
     pub fn ranked_wakers(&self) -> Vec<(&Waker, &Woken)> {
         let mut wakers: Vec<_> =
@@ -220,7 +231,13 @@ impl Places {
     /// The idle ones last, and else the longest first.
     pub fn ranked(&mut self) -> Vec<(Key, Place)> {
         let mut places: Vec<_> = self.places.drain(..).collect();
-        for (_, place) in &mut places {
+        for (key, place) in &mut places {
+            // Python's locks are semaphores, and so are its queues.
+            if key.stack.names.iter().any(|name| SEMAPHORE.is_match(name))
+                && place.is_woken_by_peers()
+            {
+                (key.kind, key.is_idle) = (Kind::Lock, false);
+            }
             place.lengths.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
         }
         let rank = |(key, place): &(Key, Place)| (key.is_idle, Reverse(place.nanoseconds));

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use pmc_output::names::shorten_name;
 use pmc_output::text::{counted, number, percent, printable};
-use pmc_profile::{State, Unit};
+use pmc_profile::{Event, State, Unit};
 use serde_json::{Value, json};
 
 use super::places::{Key, Place, Places, Stack, Waker, Woken};
@@ -62,7 +62,8 @@ impl Report {
         let is_csv = out.format == Format::Csv;
         let mut facts = self.caption.json();
         for (key, sum) in ["running", "runnable", "blocked", "idle"].into_iter().zip(self.whole()) {
-            facts[key] = sum.into();
+            facts[key] =
+                (key != "running" || self.caption.event == Event::WALL).then_some(sum).into();
         }
         let rows = self.places.iter().take(limit).map(|(key, place)| {
             let wakers = place.ranked_wakers();
@@ -102,8 +103,13 @@ impl Report {
     }
 
     fn write_sums(&self, limit: usize, out: &mut Output<'_>) -> io::Result<()> {
-        let row =
-            |sums: [u64; 4], title: String| sums.map(time).into_iter().chain([title]).collect();
+        let row = |sums: [u64; 4], title: String| {
+            let mut cells = Vec::from_iter(sums.map(time).into_iter().chain([title]));
+            if self.caption.event != Event::WALL {
+                cells[0] = "unknown".into();
+            }
+            cells
+        };
         let mut rows = vec![row(self.whole(), "all".into())];
         let groups = self.sums.iter().filter(|(titles, _)| !titles.is_empty());
         rows.extend(groups.take(limit).map(|(titles, &sums)| row(sums, titles.join(", "))));

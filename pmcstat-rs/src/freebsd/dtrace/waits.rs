@@ -186,7 +186,7 @@ impl Waits {
         script.clause(probe, &is_short, &spare_the_young);
         let draw = format!(
             "this->credit = credit[this->id, {state}]; \
-             this->credit = this->credit ? this->credit : 1 + (uint32_t)rand() % this->bar; \
+             this->credit = this->credit ? this->credit : 1 + (uint32_t)rand() % (this->bar + this->bar / 8); \
              this->weight = this->credit > this->length ? 0 : this->bar + (uint32_t)rand() % (this->bar / 4 + 1); \
              credit[this->id, {state}] = this->credit + this->weight - this->length;"
         );

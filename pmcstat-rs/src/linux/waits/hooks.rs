@@ -21,6 +21,8 @@ use crate::thinning;
 
 /// A waker whose thread never came back is forgotten when there are so many.
 const MAX_WAKERS: usize = 1 << 16;
+/// What is copied of a stack when so many threads wake at once that whole copies have no room.
+const SHORT_COPY: u32 = 2 << 10;
 
 /// The start of a record.
 pub struct Words([u64; word::COUNT]);
@@ -36,7 +38,7 @@ impl Words {
     }
 
     /// What ties a wait to its waker.
-    fn key(&self) -> (u64, u64) {
+    pub fn key(&self) -> (u64, u64) {
         (self.0[word::ID], self.0[word::SINCE])
     }
 
@@ -50,7 +52,7 @@ pub struct Hooks {
     /// The kernel empties a map of counters when its descriptor is closed.
     _maps: Maps,
     iterators: [Program; 2],
-    /// Those of each lane, the plainer ones last.
+    /// Those of each lane, with the short copies last.
     counters: [Vec<Counter>; 2],
     settings: [Settings; 2],
     stacks: StackBuilder,
@@ -117,7 +119,8 @@ impl Hooks {
             features: host.features,
             ..Settings::default()
         };
-        let settings = [Settings { stack_copy: host.budget.stack_copy, ..plain.clone() }, plain];
+        let settings = [host.budget.stack_copy, host.budget.stack_copy.min(SHORT_COPY)]
+            .map(|stack_copy| Settings { stack_copy, ..plain.clone() });
         let open = |index: usize| {
             let open_on = |&cpu: &u32| {
                 let counter = Counter::open(&settings[index], None, Some(cpu), None)?;
@@ -206,16 +209,12 @@ impl Hooks {
         tasks: &Tasks,
         journal: &mut Journal,
     ) -> Seen {
-        let is_known = tasks.spaces.of(sample.pid).is_some();
-        // A chain of frame pointers cannot be mended in a log whose other stacks are unwound.
-        let lacks_copy = lane == Lane::Switches && self.settings[0].stack_copy > 0;
-        let with_user_callers = self.has_user_callers && is_known && !lacks_copy;
+        let with_user_callers = self.has_user_callers && tasks.spaces.of(sample.pid).is_some();
         let settings = &self.settings[usize::from(lane == Lane::Switches)];
         let (frames, mut word) =
             self.stacks.build(sample, settings, with_user_callers, &tasks.spaces, 0);
         let [_, mut user] = sample.call_chain();
-        if let Some(first) = user.next().filter(|_| self.has_user_callers && !with_user_callers) {
-            frames.extend(is_known.then_some(first));
+        if self.has_user_callers && !with_user_callers && user.next().is_some() {
             word = SampleWord::new(0, true);
         }
         // The innermost frame is that of our own program.
@@ -227,6 +226,7 @@ impl Hooks {
         let written = self.iterators[1].run_for_each_task()?;
         let stopped = monotonic_nanoseconds();
         self.sleepers = (Sleeper::read_all(&written, self.settings[0].stack_copy), stopped);
+        Sleeper::drop_changed_stacks(&mut self.sleepers.0, &self.iterators[1].run_for_each_task()?);
         self.sleepers.0.sort_unstable_by_key(|sleeper| sleeper.words.get(word::ID));
         self.links.clear();
         Ok(())

@@ -104,7 +104,7 @@ pub struct Maps {
     /// The processes to watch from the start, or with [`Programs::watches_all`] those not to.
     pub listed: Map,
     pub scratch: Map,
-    /// Counters that copy the stack, and plainer ones for when those have no room.
+    /// Counters that copy the stack, and others that copy less, for when those have no room.
     pub outputs: [Map; 2],
 }
 
@@ -306,7 +306,8 @@ impl Programs<'_> {
         code.jump_if(R1, AtMost, TASK, kept).store(8, THRESHOLD, R1).store(8, own(weight), 0);
 
         code.load(8, R0, own(credit)).jump_if(R0, Unequal, 0, has_credit);
-        code.call(Helper::Random).load(8, R1, THRESHOLD).apply(Modulo, R0, R1).apply(Add, R0, 1);
+        code.call(Helper::Random).load(8, R1, THRESHOLD).set(R2, R1).apply(ShiftRight, R2, 3);
+        code.apply(Add, R1, R2).apply(Modulo, R0, R1).apply(Add, R0, 1);
         code.place(has_credit).apply(Subtract, R0, TASK).store(8, own(credit), R0);
         code.jump_if(R0, SignedAtMost, 0, exhausted).jump(dropped).place(exhausted);
         code.call(Helper::Random).load(8, R1, THRESHOLD).set(R2, R1).apply(ShiftRight, R2, 2);

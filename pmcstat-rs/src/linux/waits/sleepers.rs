@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
+use foldhash::HashSet;
 use kmod_shim::perf_event::FAMILY;
 use perf_format::Registers;
 use pmclog_format::extension::SampleWord;
@@ -12,6 +13,7 @@ use super::programs::{KERNEL_STACK_SIZE, REGISTERS_SIZE, STATE_SIZE, word};
 use crate::linux::stacks::{StackBuilder, Stopped};
 use crate::log::Spaces;
 
+const RECORD_SIZE: usize = STATE_SIZE + REGISTERS_SIZE + KERNEL_STACK_SIZE;
 /// What is read of a stack that is followed by its frame pointers.
 const UNCOPIED_SIZE: u32 = 256 << 10;
 
@@ -22,7 +24,7 @@ pub struct Sleeper {
 }
 
 impl Sleeper {
-    /// Takes what the last program wrote, and copies each one's stack before it can change.
+    /// Takes what the last program wrote, and copies each one's stack.
     pub fn read_all(written: &[u8], stack_copy: u32) -> Vec<Self> {
         let words = |bytes: &[u8]| {
             Vec::from_iter(bytes.as_chunks().0.iter().map(|&own| u64::from_ne_bytes(own)))
@@ -43,10 +45,16 @@ impl Sleeper {
                 });
             Some(Self { words: own, kernel, user })
         };
-        written
-            .chunks_exact(STATE_SIZE + REGISTERS_SIZE + KERNEL_STACK_SIZE)
-            .filter_map(read)
-            .collect()
+        written.chunks_exact(RECORD_SIZE).filter_map(read).collect()
+    }
+
+    /// Takes what that program wrote after the copies. One that has run meanwhile has none.
+    pub fn drop_changed_stacks(sleepers: &mut [Self], written: &[u8]) {
+        let later = written.chunks_exact(RECORD_SIZE).filter_map(Words::of);
+        let unchanged: HashSet<_> = later.map(|words| words.key()).collect();
+        for sleeper in sleepers.iter_mut().filter(|own| !unchanged.contains(&own.words.key())) {
+            sleeper.user.iter_mut().for_each(|user| user.stack.clear());
+        }
     }
 
     pub fn stack<'a>(
