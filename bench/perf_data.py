@@ -20,7 +20,9 @@ def run(report: Report) -> None:
         shell(f"cargo install -q --root {tools} inferno --bin {inferno.name}")
     for kind, (path, options) in KINDS.items():
         # perf ends with a signal at that size.
-        record = f"perf record -q -N -e cpu-clock {options} -m 32M --max-size {SIZE} -o {path} {LOAD}"
+        record = (
+            f"perf record -q -N -e cpu-clock {options} -m 32M --max-size {SIZE} -o {path} {LOAD}"
+        )
         make(path, f"{record} || test -s {path}")
         report.heading(f"perf.data of 500 MB with {kind}")
         # perf would start addr2line for inlined frames, and take far longer. We still find them.

@@ -14,7 +14,7 @@ PERIOD = 97
 # A timer skips ticks, so only an event that is also counted shows whether samples are missing.
 RECORDERS = {
     "timer": "-U -S cpu-clock",
-    "faults": f"-U -n {PERIOD} -S page-faults -C -s page-faults -w {2 * SECONDS} -o counts",
+    "faults": f"--rotate 1s -n {PERIOD} -S page-faults -C -s page-faults -w {2 * SECONDS} -o counts",
 }
 
 
@@ -33,6 +33,7 @@ def watch(recorders: list[subprocess.Popen[bytes]]) -> list[list[tuple[int, int]
 
 def run(report: Report) -> None:
     build("storm")
+    shell(f"rm -rf {' '.join(RECORDERS)}")
     recorders = [
         subprocess.Popen(f"pmcstat-rs -q {flags} -O {log} ./storm forks {SECONDS}".split())
         for log, flags in RECORDERS.items()
@@ -50,19 +51,20 @@ def run(report: Report) -> None:
         )
         report.at_most("open files, the same", late[1] / early[1], 1.1, f"{late[1]}")
         start = time.perf_counter()
-        info = json.loads(shell(f"pmc-view info {log} --format json"))
-        check(info["closed"] and not info["warnings"], f"{log} is damaged")
-        report.note(
-            "seconds to read the log",
-            time.perf_counter() - start,
-            f"{os.path.getsize(log) / 1e9:.2f} GB",
+        text = shell(f"pmc-view info {log} --format json")
+        infos = json.loads("[" + text.replace("}\n{", "},{") + "]")
+        check(all(own["closed"] and not own["warnings"] for own in infos), f"{log} is damaged")
+        size = int(shell(f"du -sb {log}").split()[0])
+        report.note("seconds to read it", time.perf_counter() - start, f"{size / 1e6:.0f} MB")
+        stored, lost = (sum(own[key] for own in infos) for key in ["samples", "lost"])
+        forks = sum(own["records"].get("PROCFORK", 0) for own in infos)
+        report.heading(
+            f"  {len(infos)} log(s), {forks} forks; {stored} samples stored, {lost} lost"
         )
-        forks, stored, lost = info["records"]["PROCFORK"], info["samples"], info["lost"]
-        report.heading(f"  {forks} forks; {stored} samples stored, {lost} lost {info['losses']}")
         if log == "faults":
             counts = pathlib.Path("counts").read_text().splitlines()[-1].split()
             due = sum(int(count) // PERIOD for count in counts)
-            lost -= info["losses"].get("task_records", 0)
+            lost -= sum(own["losses"].get("task_records", 0) for own in infos)
             # The counters start and stop one after another.
             report.at_most(
                 "samples neither stored nor counted as lost",
@@ -70,4 +72,4 @@ def run(report: Report) -> None:
                 len(counts),
                 f"of {due}",
             )
-        os.remove(log)
+        shell(f"rm -r {log}")

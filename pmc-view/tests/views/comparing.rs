@@ -15,7 +15,7 @@ fn a_rebuild_is_compared_by_shares_and_noise_is_marked() {
     after.samples(1020, "main;a").samples(180, "main;b.isra.7").samples(800, "main;fresh").save();
     let (before, after) = (before.scratch.path("").display().to_string(), &after.scratch);
     let diff = |options: &str| {
-        after.run(&format!("pmc-view diff {before}/log log --before-sysroot {before}/root --after-sysroot root {options}"))
+        after.run(&format!("pmc-view diff --shares {before}/log log --before-sysroot {before}/root --after-sysroot root {options}"))
     };
 
     let table = diff("--format json").json();

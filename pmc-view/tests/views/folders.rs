@@ -1,6 +1,7 @@
 //! Folders of segments, and times by the clock.
 
 use pmclog_format::{Body, CpuType, Initialize, Record};
+use serde_json::Value;
 use testkit::{Outcome, Scratch, counts};
 
 use crate::{BIAS, Fixture};
@@ -108,4 +109,52 @@ fn a_data_set_gets_only_what_is_new_and_complete() {
     view(&scratch, "export --to parquet f -o set --last 5m").fails(2, "whole segments");
     view(&scratch, "export --to parquet f --last 5m -o one.parquet").ok();
     assert!(scratch.read("one.parquet").starts_with(b"PAR1"));
+}
+
+const KEPT: &str = "$REPO/tests/logs/pmcstat-rs/segments";
+
+#[test]
+fn kept_segments_of_both_systems_have_their_names_alone_and_together() {
+    let scratch = crate::scratch();
+    let own = |input: &str| {
+        crate::own_samples(&scratch.run(&format!("pmc-view top {input} --format json")).json())
+    };
+    let (whole, mut sum) = (own(KEPT), testkit::Counts::new());
+    for segment in scratch.sh(&format!("ls {KEPT}/*")).lines() {
+        let alone = own(segment);
+        assert!(alone["hot"] > 0, "{segment}");
+        alone.into_iter().for_each(|(name, count)| *sum.entry(name).or_default() += count);
+    }
+    assert_eq!(whole, sum);
+    testkit::assert_shares(&whole, &[("hot", 0.6), ("warm", 0.3), ("cool", 0.1)]);
+}
+
+#[test]
+#[ignore = "needs DuckDB, Spark and Java"]
+fn the_queries_of_the_docs_agree_with_top_on_duckdb_and_on_spark() {
+    let scratch = crate::scratch();
+    let page = testkit::read_text(&testkit::in_repository("docs/continuous.md"));
+    for (index, block) in page.split("```sql\n").skip(1).enumerate() {
+        scratch.write(&format!("sql{index}"), block.split("```").next().unwrap());
+    }
+    scratch.sh(&format!("pmc-view export --to parquet {KEPT} -o fleet"));
+    for (engine, view) in [("duckdb", 0), ("spark", 1)] {
+        let answers = scratch.sh(&format!(
+            r#"PATH=$REPO/target/tools/python/bin:$PATH
+            python $REPO/tests/programs/query.py {engine} "$(cat sql{view})" "$(cat sql2)" "$(cat sql3)""#
+        ));
+        let rows =
+            |at| serde_json::from_str::<Vec<Vec<Value>>>(answers.lines().nth(at).unwrap()).unwrap();
+        let (by_function, by_day) = (rows(1), rows(2));
+        assert_eq!(by_day.len(), 2, "{answers}");
+        for of_host in by_day {
+            let options = format!("--label host={} --format json", of_host[0]);
+            let top = scratch.run(&format!("pmc-view top {KEPT} {options}")).json();
+            let own = by_function.iter().filter(|row| row[0] == of_host[0]);
+            let own = counts(own.map(|row| (row[1].as_str().unwrap(), row[2].as_u64().unwrap())));
+            assert_eq!(own, crate::own_samples(&top), "{engine}");
+            let main = top["rows"].as_array().unwrap().iter().filter(|row| row["name"] == "main");
+            assert_eq!(of_host[2], main.map(|row| row["total"].as_u64().unwrap()).sum::<u64>());
+        }
+    }
 }

@@ -4,7 +4,7 @@ use crate::scratch;
 
 #[test]
 #[ignore = "needs root"]
-fn make_installs_working_programs_and_manuals_and_removes_them() {
+fn make_installs_working_programs_manuals_and_a_service_and_removes_them() {
     let scratch = scratch();
     let make = "make -C $REPO -f Makefile.bsd DESTDIR=$PWD/stage CARGO_TARGET_DIR=$PWD/built";
     scratch.sh(&format!(
@@ -19,6 +19,14 @@ fn make_installs_working_programs_and_manuals_and_removes_them() {
         assert_eq!(scratch.run(&format!("mandoc -Tlint -Wwarning {page}")).quiet().out, "");
         scratch.run(&format!("mandoc -Tmarkdown {page}")).shows("# DESCRIPTION");
     }
+    scratch.sh(&format!(
+        r#"{make} install DESTDIR= PREFIX=$PWD/own
+        export pmcstat_rs_enable=YES pmcstat_rs_folder=$PWD/f
+        until_there() {{ until [ $(ls f 2> /dev/null | grep -c pmclog) -ge $1 ]; do sleep 0.2; done; }}
+        service=own/etc/rc.d/pmcstat_rs; $service start; trap '$service stop' EXIT
+        until_there 1; ./work split 1000; $service reload; until_there 2; $service status"#
+    ));
+    scratch.run("pmc-view top f --strict --comm work").shows("hot");
     scratch.sh(&format!("{make} deinstall"));
     assert_eq!(scratch.sh(&format!("ls {installed}/bin; ls {installed}/share/man/man8")), "");
 }

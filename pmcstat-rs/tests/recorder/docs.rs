@@ -33,7 +33,7 @@ fn words(text: &str) -> String {
 
 /// A block of text that directly follows commands is their output, unless `<!-- varies -->` parts them.
 #[test]
-#[ignore = "needs root, DuckDB and the feature parquet"]
+#[ignore = "needs root and PostgreSQL"]
 fn each_block_of_commands_runs_and_prints_what_its_page_shows() {
     let mut compared = 0;
     for (page, text) in pages() {
@@ -42,10 +42,7 @@ fn each_block_of_commands_runs_and_prints_what_its_page_shows() {
         for index in (1..parts.len()).step_by(2) {
             let (language, block) = parts[index].split_once('\n').unwrap();
             let command = match language {
-                "sh" => block.into(),
-                "sql" => format!(
-                    "$REPO/target/tools/python/bin/python -c \"import duckdb; duckdb.sql('''{block}''').show()\"\n"
-                ),
+                "sh" => block,
                 "text" if parts[index - 1].trim().is_empty() => {
                     shown.push((count, block));
                     continue;

@@ -110,3 +110,15 @@ fn a_full_disk_is_a_gap_and_the_recorder_goes_on() {
     );
     scratch.run("pmc-view top kept").warns("could not write").shows("hot");
 }
+
+#[test]
+#[ignore = "needs systemd-analyze"]
+#[cfg(target_os = "linux")]
+fn systemd_takes_the_unit_and_the_recorder_its_flags() {
+    let scratch = with_programs("split");
+    scratch.sh(r#"mkdir bin; ln -s $(command -v pmcstat-rs) bin
+        sed "s|%%PREFIX%%|$PWD|; s|/var/lib/pmcstat-rs|$PWD/f -l 0.5|" $REPO/service/*.service > own.service"#);
+    scratch.run("systemd-analyze verify --man=no ./own.service").quiet();
+    scratch.sh("$(sed -n 's/^ExecStart=//p' own.service)");
+    assert!(samples(&scratch, "f") > 0);
+}

@@ -17,6 +17,7 @@ LICENSE_COMB=	multi
 LICENSE_FILE_BSD2CLAUSE=	${WRKSRC}/LICENSE
 
 USES=		cargo
+USE_RC_SUBR=	pmcstat_rs
 
 CARGO_BUILD_ARGS=	--package pmcstat-rs --package pmc-view
 CARGO_INSTALL_PATH=	pmcstat-rs pmc-view

@@ -68,7 +68,7 @@ pub struct Diff {
 
 impl View for Diff {
     fn spec() -> Spec {
-        let spec = Spec::new("diff", "--before old*.pmclog --after new*.pmclog --fail-above 5");
+        let spec = Spec::new("diff", "before.pmclog after.pmclog --fail-above 5");
         Spec { formats: &[Format::Text, Format::Json, Format::Csv, Format::Markdown], ..spec }
     }
 
