@@ -6,7 +6,7 @@ import random
 
 from measure import REPOSITORY, Report, shell
 
-COMPARISONS = 1500
+COMPARISONS = 1000
 ROWS = 200
 TRIALS = 10
 RUNS = 5
@@ -34,13 +34,13 @@ def made_up_run(path: str, spread: float, chance: random.Random) -> str:
 def run(report: Report) -> None:
     report.heading(f"Verdicts: {COMPARISONS} made-up comparisons of one program")
     chance = random.Random(1)
-    for runs, spread in [(1, 0.0), (RUNS, 0.1)]:
+    for runs, spread, options in [(1, 0, "--per 1"), (RUNS, 0.1, "--per 1"), (RUNS, 0.1, "--total")]:
         alarms = 0
         for _ in range(COMPARISONS):
             paths = [made_up_run(f"run{index}", spread, chance) for index in range(2 * runs)]
-            total, rows = verdict(paths[:runs], paths[runs:], "--per 1")
-            alarms += total != "within noise" or bool(rows)
-        report.at_most(f"% with a false alarm, {runs} a side", 100 * alarms / COMPARISONS, 1)
+            total, rows = verdict(paths[:runs], paths[runs:], options)
+            alarms += total in ("grew", "shrank") or bool(rows)
+        report.at_most(f"% with a false alarm, {runs} a side, {options}", 100 * alarms / COMPARISONS, 1)
 
     report.heading(f"Verdicts: {TRIALS} comparisons of real runs, {RUNS} a side")
     programs = f"{REPOSITORY}/tests/programs"

@@ -8,9 +8,10 @@ use jiff::Timestamp;
 use jiff::fmt::strtime;
 
 const TIME: &str = "%Y%m%dT%H%M%S%.3fZ";
-const SUFFIX: &str = ".pmclog.gz";
+/// The first is the recorder's.
+const SUFFIXES: [&str; 5] = [".pmclog.gz", ".pmclog", ".pmclog.zst", ".pmclog.xz", ".pmclog.bz2"];
 
-/// A file whose name is `TIME-HOST.pmclog`, with any further suffix.
+/// A file whose name is `TIME-HOST.pmclog`, plain or compressed.
 #[derive(Clone, Debug)]
 pub struct Segment {
     /// Where it is.
@@ -34,7 +35,7 @@ pub fn plain_host(host: &str) -> String {
 /// What the recorder calls a segment that begins at this Unix time.
 pub fn name(start: Duration, host: &str) -> String {
     let time = Timestamp::UNIX_EPOCH.checked_add(start).unwrap_or(Timestamp::MAX);
-    format!("{}-{}{SUFFIX}", time.strftime(TIME), plain_host(host))
+    format!("{}-{}{}", time.strftime(TIME), plain_host(host), SUFFIXES[0])
 }
 
 fn parse(path: &Path) -> Option<Segment> {
@@ -45,14 +46,14 @@ fn parse(path: &Path) -> Option<Segment> {
     Some(Segment { path: path.into(), start, next: None, host })
 }
 
-/// The segments in `folder` by time, and by name its other files that are called `*.pmclog*`.
+/// The segments in `folder` by time, and by name its other logs.
 pub fn list(folder: &Path) -> io::Result<(Vec<Segment>, Vec<PathBuf>)> {
     let (mut segments, mut others) = (Vec::new(), Vec::new());
     for entry in folder.read_dir()? {
         let path = entry?.path();
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         // The recorder and rsync both hide a file until it is fit to be read.
-        if name.contains(".pmclog") && !name.starts_with('.') {
+        if SUFFIXES.iter().any(|suffix| name.ends_with(suffix)) && !name.starts_with('.') {
             match parse(&path) {
                 Some(segment) => segments.push(segment),
                 None => others.push(path),
@@ -60,7 +61,10 @@ pub fn list(folder: &Path) -> io::Result<(Vec<Segment>, Vec<PathBuf>)> {
         }
     }
     others.sort();
-    segments.sort_by(|a, b| (&a.host, a.start, &a.path).cmp(&(&b.host, b.start, &b.path)));
+    segments.sort_by_cached_key(|own| {
+        let name = own.path.to_string_lossy();
+        (own.host.clone(), own.start, SUFFIXES.iter().position(|suffix| name.ends_with(suffix)))
+    });
     // One that was unpacked beside itself counts once.
     segments.dedup_by(|a, b| (&a.host, a.start) == (&b.host, b.start));
     for at in 1..segments.len() {

@@ -76,6 +76,8 @@ pub enum Error {
     NoTerminal,
     #[error("the terminal: {0}")]
     Terminal(io::Error),
+    #[error("--fail-above has nothing to judge, as the runs after have no such samples")]
+    NothingToJudge,
     #[error("{verdict}, which is more than --fail-above {limit}")]
     Grew { verdict: String, limit: f64 },
     #[error(

@@ -64,6 +64,9 @@ pub fn run(kernel: &dyn Kernel, options: &Options) -> Result<u8> {
     let mut run = Run { options, attached, counters: &mut *counters, child, journal, rows };
     let outcome = run.collect(started, &stop);
     let elapsed = started.elapsed();
+    if run.child.as_ref().is_some_and(Child::has_exited) {
+        run.journal.cover_command();
+    }
     // Whatever went wrong, the log gets what there is.
     let stopped = run.counters.stop(&mut run.journal);
     let cpu_use = measures_cpu_use(options, &targets)

@@ -11,7 +11,7 @@ use pmc_profile::{Options, Profile};
 
 use super::parquet::{self, Place};
 use crate::error::Error;
-use crate::inputs::{Inputs, expand};
+use crate::inputs::{Inputs, Listed, expand};
 use crate::options::Common;
 use crate::output::Messages;
 
@@ -42,7 +42,7 @@ pub fn write(
             outcome => outcome?,
         };
         let facts = inputs.logs().next();
-        if listed.is_newest() && facts.is_some_and(|facts| !facts.is_closed()) {
+        if facts.is_some_and(|facts| !facts.is_closed()) && may_still_grow(&listed) {
             messages.note(&format!(
                 "{} is still being written, and is left for later",
                 listed.path.display()
@@ -64,6 +64,14 @@ pub fn write(
     let (added, folder) = (counted(added, "file"), folder.display());
     messages.note(&format!("added {added} to {folder}, which had {present} of these segments"));
     Ok(())
+}
+
+/// An idle recorder writes nothing for long, and one whose clock was set back has no last name.
+fn may_still_grow(listed: &Listed) -> bool {
+    let patience = Duration::from_secs(if listed.is_newest() { 86_400 } else { 600 });
+    let age =
+        listed.path.metadata().and_then(|own| own.modified()).ok().and_then(|at| at.elapsed().ok());
+    listed.start.is_some() && age.is_none_or(|age| age < patience)
 }
 
 fn place(folder: &Path, host: &str, start: Duration, log: &Path) -> PathBuf {

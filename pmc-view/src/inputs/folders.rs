@@ -54,7 +54,8 @@ pub fn expand(paths: &[PathBuf]) -> Result<Vec<Listed>, Error> {
         }
         let (segments, mut others) = segments::list(path)
             .map_err(|source| Error::Unreadable { path: path.clone(), source })?;
-        others.retain(|other| other.is_file());
+        // Beside segments, another log is most likely a copy or a part of those.
+        others.retain(|other| segments.is_empty() && other.is_file());
         if segments.is_empty() && others.is_empty() {
             return Err(Error::EmptyFolder { path: path.clone() });
         }

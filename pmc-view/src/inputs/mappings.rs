@@ -65,7 +65,13 @@ pub fn open_with_mappings(
         if process.time.is_some_and(|time| time < offset.as_secs_f64()) {
             continue;
         }
-        let log = open_one_log(&listed.path, options, messages)?;
+        let log = match open_one_log(&listed.path, options, messages) {
+            Err(Error::Input(error)) if listed.start.is_some() => {
+                messages.warn(&format!("left out {error}"));
+                continue;
+            }
+            outcome => outcome?,
+        };
         let time = process.time.map(|time| time - offset.as_secs_f64());
         match mappings(&log, &Process { time, ..*process }) {
             Err(error @ Error::NoSuchProcess { .. }) => _ = first_error.get_or_insert(error),

@@ -14,7 +14,7 @@ mod unmatched;
 
 pub use caption::Caption;
 pub use chosen::Chosen;
-pub use folders::{expand, is_folder_of_logs};
+pub use folders::{Listed, expand, is_folder_of_logs};
 pub use mappings::{mappings, open_with_mappings};
 pub use needs::Need;
 pub use open::{Summary, open_all, open_one_log, refuse_too_many, require_log};

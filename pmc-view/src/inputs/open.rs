@@ -65,8 +65,10 @@ impl Summary {
 
     /// The seconds in which it could have had samples, as far as that is known.
     pub fn covered(&self) -> Option<RangeInclusive<f64>> {
-        let Some(facts) = self.facts.as_ref().filter(|_| self.coverage() == Coverage::Segment)
-        else {
+        // What `filter` makes of a segment has its ends, but not all that lay between.
+        let is_whole =
+            self.is_segment && self.folder.is_some() && self.coverage() == Coverage::Segment;
+        let Some(facts) = self.facts.as_ref().filter(|_| is_whole) else {
             return self.span();
         };
         let last = facts.closed_at.or(facts.sample_stamps.map(|stamps| stamps.1));

@@ -269,7 +269,7 @@ impl<'a> Inputs<'a> {
             }
             _ => false,
         };
-        self.files.ranges.is_empty() && self.summaries.iter().all(is_whole)
+        self.summaries.iter().all(is_whole)
     }
 
     /// The seconds and the value of each marker, in time order.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
 
-use jiff::civil::{Date, DateTime, Time};
+use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, Zoned};
 
@@ -17,6 +17,8 @@ const FORMS: &str = "give seconds from the log's start, such as 1.5..4, 10.. or 
 pub enum Moment {
     Daily(Time),
     Dated(DateTime),
+    /// With its offset from UTC.
+    Exact(Timestamp),
 }
 
 #[derive(Clone, Debug)]
@@ -62,7 +64,7 @@ impl Times {
         let end =
             origin.checked_add(SignedDuration::try_from_secs_f64(end).ok()?).ok()?.to_zoned(zone());
         let dated_end = match to {
-            Some(to @ Moment::Dated(_)) => to.latest(&end),
+            Some(to @ (Moment::Dated(_) | Moment::Exact(_))) => to.latest(&end),
             _ => None,
         };
         let from = from
@@ -79,10 +81,9 @@ impl Times {
 
 impl Moment {
     fn parse(text: &str) -> Option<Self> {
-        // The parser would drop a zone without a word.
-        let time = text.get(text.find(':').map_or(text.len(), |at| at)..)?;
-        if time.contains(['Z', 'z', '+', '-', '[']) {
-            return None;
+        // The parsers of local times would drop an offset without a word.
+        if text[text.find(':').unwrap_or(text.len())..].contains(['Z', 'z', '+', '-', '[']) {
+            return text.parse().ok().map(Self::Exact);
         }
         match text.find(':') {
             Some(1) => format!("0{text}").parse().ok().map(Self::Daily),
@@ -91,32 +92,35 @@ impl Moment {
         }
     }
 
-    fn on(self, day: Date, zone: &TimeZone) -> Option<Zoned> {
-        let at = match self {
-            Self::Daily(time) => day.to_datetime(time),
-            Self::Dated(at) => at,
+    /// In order, the times around `near` at which the clock shows it. When summer time ends, it
+    /// does so twice in one night.
+    fn around(self, near: &Zoned) -> Vec<Zoned> {
+        let (zone, today) = (near.time_zone(), near.date());
+        let local = match self {
+            Self::Exact(at) => return vec![at.to_zoned(zone.clone())],
+            Self::Dated(at) => vec![at],
+            Self::Daily(time) => {
+                let days = [today.yesterday().ok(), Some(today), today.tomorrow().ok()];
+                days.into_iter().flatten().map(|day| day.to_datetime(time)).collect()
+            }
         };
-        at.to_zoned(zone.clone()).ok()
+        let both = |at| {
+            let at = zone.to_ambiguous_zoned(at);
+            [at.clone().compatible(), at.later()]
+        };
+        local.into_iter().flat_map(both).flatten().collect()
     }
 
     /// The last time that the clock showed it, up to `end`.
     fn latest(self, end: &Zoned) -> Option<Zoned> {
-        let today = self.on(end.date(), end.time_zone())?;
-        if today <= *end {
-            Some(today)
-        } else {
-            self.on(end.date().yesterday().ok()?, end.time_zone())
-        }
+        let all = self.around(end);
+        all.iter().rfind(|at| *at <= end).or(all.first()).cloned()
     }
 
     /// The first time after `start`.
     fn next(self, start: &Zoned) -> Option<Zoned> {
-        let today = self.on(start.date(), start.time_zone())?;
-        if today > *start {
-            Some(today)
-        } else {
-            self.on(start.date().tomorrow().ok()?, start.time_zone())
-        }
+        let all = self.around(start);
+        all.iter().find(|at| *at > start).or(all.last()).cloned()
     }
 }
 
@@ -150,6 +154,14 @@ mod tests {
         ] {
             let found =
                 Times::parse(text).unwrap().in_seconds(origin, 22.0 * 3600.0 + 1200.0, zone);
+            assert_eq!(found, Some(hours.start * 3600.0..hours.end * 3600.0), "{text}");
+        }
+        // That night the clock goes back from 03:00 to 02:00.
+        let zone = || TimeZone::posix("AAA0BBB,J1/0,J365/3").unwrap();
+        for (text, hours) in
+            [("2:15..2:45", 15.25..15.75), ("2026-12-31T02:30+01:00..2:00", 14.5..15.0)]
+        {
+            let found = Times::parse(text).unwrap().in_seconds(origin, 20.0 * 3600.0, zone);
             assert_eq!(found, Some(hours.start * 3600.0..hours.end * 3600.0), "{text}");
         }
         for text in ["10:00Z..11:00", "25:00..", "5..10:00", "2026-12-31..2026-12-30"] {

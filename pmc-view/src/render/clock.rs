@@ -45,13 +45,18 @@ impl Clock {
     pub fn moment(&self, seconds: f64) -> String {
         let at = self.at(seconds);
         let is_round = at.second() == 0 && at.millisecond() == 0;
-        at.strftime(if is_round { "%FT%H:%M" } else { "%FT%T%.f" }).to_string()
+        let is_repeated = at.time_zone().to_ambiguous_zoned(at.datetime()).is_ambiguous();
+        let form =
+            [if is_round { "%FT%H:%M" } else { "%FT%T%.f" }, if is_repeated { "%:z" } else { "" }];
+        at.strftime(&form.concat()).to_string()
     }
 
     /// The same for a range, whose end needs no date if it is near.
     pub fn range(&self, from: f64, to: f64) -> String {
         let end = self.moment(to);
-        let time = end.split_once('T').filter(|_| to - from < DAY / 2.0);
+        let time = end
+            .split_once('T')
+            .filter(|(_, time)| to - from < DAY / 2.0 && !time.contains(['+', '-']));
         format!("{}..{}", self.moment(from), time.map_or(&*end, |(_, time)| time))
     }
 

@@ -70,9 +70,10 @@ impl View for Export {
             self.to == Target::Parquet && choice.query().weighting == Weighting::Period;
         refuse_if(has_stray_weight, "this view does not have --weight period")?;
         if let Some(folder) = out.folder {
+            let is_partial = choice.description().is_some() || !choice.event.is_empty();
             refuse_if(
-                choice.has_times(),
-                "a data set takes whole segments, and so no --time or --last",
+                is_partial,
+                "a data set takes whole segments; choose samples in its queries",
             )?;
             choice.check()?;
             return data_set::write(

@@ -35,7 +35,9 @@ fn two_hours() -> Scratch {
         let hour = if segment < 6 { "20261230T23" } else { "20261231T00" };
         scratch.write(&format!("f/{hour}{}000.000Z-web.pmclog", segment % 6), &own.bytes);
     }
-    scratch.write("f/notes.txt", "no log");
+    scratch.sh(
+        "cd f; cp *T000000* incident.pmclog; echo no log > 20261231T000000.000Z-web.pmclog.folded",
+    );
     scratch
 }
 

@@ -56,7 +56,9 @@ fn the_status_is_3_only_for_growth_beyond_the_limit_and_the_noise() {
     diff(&scratch, "old new --fail-above 15").ok();
     diff(&scratch, "old new --fail-above 50 --focus ^b$").fails(3, "+60.0%");
     diff(&scratch, "old new --fail-above 0 --focus ^a$").ok();
-    diff(&scratch, "old same --fail-above 0").shows("is within noise");
+    diff(&scratch, "old new --fail-above 10 --time 0.1..").fails(3, "grew");
+    diff(&scratch, "old new --fail-above 10 --focus typo").fails(1, "nothing to judge");
+    diff(&scratch, "old same --fail-above 0").warns("but within noise");
     diff(&scratch, "new old --fail-above 0").shows("cycles shrank");
 }
 
@@ -83,8 +85,28 @@ fn several_runs_tell_their_own_variation_from_a_change() {
     assert_eq!(real("wild1 wilder1"), json!(["grew", ["a"]]));
     assert_eq!(real("--before wild? --after wilder?"), json!(["within noise", []]));
     assert_eq!(real("--before old? --after new?"), json!(["grew", ["a"]]));
+    scratch.sh("mkdir A B; for run in 1 2 3 4; do cp old$run A/$run.pmclog; cp new$run B/$run.pmclog; done; rm B/4*");
+    assert_eq!(real("A B"), json!(["grew", ["a"]]));
     diff(&scratch, "--before old? --after new? --per 1,2,3").fails(2, "one for each run");
     diff(&scratch, "old1 --before old2 --after new1").fails(2, "cannot be used with");
+}
+
+#[test]
+fn a_row_that_moves_against_the_others_is_found_whatever_the_machine_s_speed() {
+    let scratch = scratch();
+    for (run, speed) in [10, 19, 12, 20, 14, 11, 18, 10, 15, 13].into_iter().enumerate() {
+        let (side, hot) = if run < 5 { ("old", 600) } else { ("new", 660) };
+        let [hot, warm, cool] = [hot, 300, 100].map(|own| own * speed + run * own % 47);
+        scratch.write(&format!("{side}{run}"), format!("hot {hot}\nwarm {warm}\ncool {cool}\n"));
+    }
+    let table =
+        scratch.run("pmc-view diff --before old? --after new? --per 1 --format json").json();
+    let marks = [0, 1, 2].map(|at| &table["rows"][at]).map(|row| [&row["noise"], &row["relative"]]);
+    assert_eq!(
+        json!([table["verdict"], marks]),
+        json!(["within noise", [[false, true], [true, false], [true, false]]])
+    );
+    assert!((9.0..11.0).contains(&table["rows"][0]["growth"].as_f64().unwrap()), "{table}");
 }
 
 #[test]

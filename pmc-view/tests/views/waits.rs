@@ -7,12 +7,13 @@ use crate::scratch;
 
 const LOGS: [&str; 2] = ["pmcstat-rs/waits", "pmcstat-rs/freebsd-15-waits"];
 
-/// A folder with that log as `log`, and the nanoseconds for which its contender waited and lived.
-fn kept(name: &str) -> (Scratch, [f64; 2]) {
+/// A folder with that log as `log`, and the nanoseconds for which its contender waited and lived,
+/// and its id.
+fn kept(name: &str) -> (Scratch, [f64; 3]) {
     let scratch = scratch();
     let path = format!("$REPO/tests/logs/{name}");
     let line = scratch.sh(&format!("cp {path}.pmclog log; grep ^contender {path}.txt"));
-    (scratch, [1, 2].map(|at| line.split(' ').nth(at).unwrap().parse().unwrap()))
+    (scratch, [1, 2, 3].map(|at| line.split_whitespace().nth(at).unwrap().parse().unwrap()))
 }
 
 #[track_caller]
@@ -31,9 +32,9 @@ fn has_frame(stack: &Value, name: &str) -> bool {
 
 #[test]
 fn the_lock_is_ranked_with_its_waker_and_the_pool_is_apart() {
-    for (scratch, [wait, life]) in LOGS.map(kept) {
+    for (scratch, [wait, life, tid]) in LOGS.map(kept) {
         assert_near(time(&scratch, "log --event off-cpu --focus ^want_lock$"), wait, 5.0);
-        assert_near(time(&scratch, "log --event wall --comm contender"), life, 2.0);
+        assert_near(time(&scratch, &format!("log --event wall --tid {tid}")), life, 2.0);
         let table = scratch.run("pmc-view waits log --format json").json();
         let rows = table["rows"].as_array().unwrap();
         let place = |name| rows.iter().position(|row| has_frame(&row["stack"], name)).unwrap();

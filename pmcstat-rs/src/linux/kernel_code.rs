@@ -25,6 +25,7 @@ pub struct KernelCode {
     first_tables: Option<Arc<OnceLock<KernelSymbols>>>,
     first_programs: Vec<Range<u64>>,
     modules: BTreeMap<String, Range<u64>>,
+    loaded: Loaded,
     last_check: u64,
 }
 
@@ -42,6 +43,7 @@ impl KernelCode {
             first_tables: None,
             first_programs: kmod_shim::bpf::loaded_code(),
             modules: modules(),
+            loaded: Loaded::default(),
             last_check: 0,
         };
         code.first_tables = code.read_in_background();
@@ -66,14 +68,20 @@ impl KernelCode {
                 (KernelSymbols::running_build_id().unwrap_or_default(), ORIGIN.into());
         }
         let names = tables.clone().map(|tables| ModuleNames { tables, module: Vec::new(), start });
-        log_image(time, info, start..u64::MAX, names.map(|names| Box::new(names) as _), journal);
+        self.loaded.add(
+            time,
+            info,
+            start..u64::MAX,
+            names.map(|names| Box::new(names) as _),
+            journal,
+        );
         // kallsyms does not tell where a BPF program ends, and unnamed code may lie behind it.
         for range in std::mem::take(&mut self.first_programs) {
             let module = KernelSymbols::BPF_PROGRAMS.to_vec();
             let info = kernel_image(&module);
             let names =
                 tables.clone().map(|tables| ModuleNames { tables, module, start: range.start });
-            log_image(time, info, range, names.map(|names| Box::new(names) as _), journal);
+            self.loaded.add(time, info, range, names.map(|names| Box::new(names) as _), journal);
         }
         self.last_check = time;
         self.log_modules(modules, tables, journal);
@@ -107,7 +115,7 @@ impl KernelCode {
         for (_, range) in
             old.iter().filter(|(name, range)| !is_in(&self.modules, name, range.start))
         {
-            journal.record(time, Body::MapOut(MapOut::new(KERNEL_PID, range.start, range.end)));
+            self.loaded.remove(time, range, journal);
         }
         for (name, range) in
             self.modules.iter().filter(|(name, range)| !is_in(&old, name, range.start))
@@ -118,13 +126,19 @@ impl KernelCode {
                 start: range.start,
             });
             let info = kernel_image(format!("[{name}]").as_bytes());
-            log_image(time, info, range.clone(), names.map(|names| Box::new(names) as _), journal);
+            self.loaded.add(
+                time,
+                info,
+                range.clone(),
+                names.map(|names| Box::new(names) as _),
+                journal,
+            );
         }
     }
 
     /// Logs a BPF program or trampoline that came or went.
     pub fn log_generated(
-        &self,
+        &mut self,
         time: u64,
         range: Range<u64>,
         name: &[u8],
@@ -132,12 +146,11 @@ impl KernelCode {
         journal: &mut Journal,
     ) {
         if is_gone {
-            return journal
-                .record(time, Body::MapOut(MapOut::new(KERNEL_PID, range.start, range.end)));
+            return self.loaded.remove(time, &range, journal);
         }
         let table =
             FunctionTable::from_iter([Function::new(ElfAddress(0), range.end - range.start, name)]);
-        log_image(
+        self.loaded.add(
             time,
             kernel_image(KernelSymbols::BPF_PROGRAMS),
             range,
@@ -163,24 +176,37 @@ fn kernel_image(name: &[u8]) -> ImageInfo {
     info
 }
 
-/// These images' addresses count from the start of `range`.
-fn log_image(
-    time: u64,
-    info: ImageInfo,
-    range: Range<u64>,
-    names: Option<Box<dyn NameSource>>,
-    journal: &mut Journal,
-) {
-    let shift = kmod_shim::os::page_size().ilog2() as u8;
-    journal.record(time, Body::MapIn(MapIn::new(KERNEL_PID, shift, range.start, &info.path)));
-    let id = journal.image(time, info, names);
-    let extent = Extent {
-        start: range.start,
-        length: range.end - range.start,
-        file_offset: 0,
-        elf_address: Some(ElfAddress(0)),
-    };
-    journal.mapping(time, KERNEL_PID, id, extent);
+/// The images of the code that is loaded, by its start.
+#[derive(Default)]
+struct Loaded(BTreeMap<u64, u32>);
+
+impl Loaded {
+    /// These images' addresses count from the start of `range`.
+    fn add(
+        &mut self,
+        time: u64,
+        info: ImageInfo,
+        range: Range<u64>,
+        names: Option<Box<dyn NameSource>>,
+        journal: &mut Journal,
+    ) {
+        let shift = kmod_shim::os::page_size().ilog2() as u8;
+        journal.record(time, Body::MapIn(MapIn::new(KERNEL_PID, shift, range.start, &info.path)));
+        let id = journal.image(time, info, names);
+        let extent = Extent {
+            start: range.start,
+            length: range.end - range.start,
+            file_offset: 0,
+            elf_address: Some(ElfAddress(0)),
+        };
+        journal.mapping(time, KERNEL_PID, id, extent);
+        self.0.insert(range.start, id).into_iter().for_each(|old| journal.retire(old));
+    }
+
+    fn remove(&mut self, time: u64, range: &Range<u64>, journal: &mut Journal) {
+        journal.record(time, Body::MapOut(MapOut::new(KERNEL_PID, range.start, range.end)));
+        self.0.remove(&range.start).into_iter().for_each(|image| journal.retire(image));
+    }
 }
 
 /// A module's size counts its data too, which lies elsewhere, so each stops at the next.

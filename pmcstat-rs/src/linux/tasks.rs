@@ -200,9 +200,10 @@ impl Tasks {
     }
 
     /// Forgets the processes that are gone, for when the records of their exits may have been lost.
-    pub fn forget_missing(&mut self) {
+    pub fn forget_missing(&mut self, time: u64, journal: &mut Journal) {
         let missing: Vec<_> = self.spaces.pids().filter(|&pid| !procfs::is_running(pid)).collect();
         for pid in missing {
+            journal.record(time, Body::SystemExit(pid));
             self.forget(pid);
         }
     }

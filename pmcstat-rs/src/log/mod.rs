@@ -45,6 +45,8 @@ pub struct Journal {
     /// The batches before that one, which have not been passed on.
     ended: Vec<Batch>,
     pub coverage: Coverage,
+    /// As it was logged, and when.
+    capture: Option<(u64, Capture)>,
     /// With `--rotate`.
     pub schedule: Option<Schedule>,
     last_sent: Instant,
@@ -77,6 +79,7 @@ impl Journal {
             batch,
             ended: Vec::new(),
             coverage: Coverage::Unknown,
+            capture: None,
             schedule: None,
             last_sent: Instant::now(),
             image_count: 0,
@@ -135,7 +138,18 @@ impl Journal {
             (names.release, names.machine, names.host);
         capture.command = std::env::args_os().map(|word| word.to_string_lossy().into()).collect();
         (capture.all_mappings, capture.coverage) = (true, self.coverage);
+        self.capture = Some((time, capture.clone()));
         self.extension(time, &Extension::Capture(capture));
+    }
+
+    /// Says that the command has ended before `-l` could end the recording.
+    pub fn cover_command(&mut self) {
+        if let Some((time, mut capture)) =
+            self.capture.take().filter(|_| self.coverage == Coverage::Interval)
+        {
+            capture.coverage = Coverage::Command;
+            self.extension(time, &Extension::Capture(capture));
+        }
     }
 
     pub fn loss(&mut self, time: u64, cause: LossCause, count: u64, cpu: Option<u32>) {

@@ -97,7 +97,9 @@ fn each_threads_times_add_up_to_its_life() {
     let scratch = with_programs("waits");
     for thread in record(&scratch, OURS, "200 holder contender cruncher") {
         let found = time(&scratch, &format!("--event wall --tid {}", thread.tid));
-        assert_near(found, thread.life, 2.0);
+        // FreeBSD wakes a sleeper in the profile timer's own interrupt, so its next run is seldom
+        // sampled. Under emulation such runs are long enough to matter.
+        assert_near(found, thread.life, if cfg!(target_os = "linux") { 2.0 } else { 3.0 });
     }
 }
 

@@ -22,6 +22,7 @@ mod stopping;
 mod streams;
 mod unwinding;
 mod usage;
+mod verdicts;
 mod waits;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

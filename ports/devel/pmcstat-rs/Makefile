@@ -17,7 +17,6 @@ LICENSE_COMB=	multi
 LICENSE_FILE_BSD2CLAUSE=	${WRKSRC}/LICENSE
 
 USES=		cargo
-USE_RC_SUBR=	pmcstat_rs
 
 CARGO_BUILD_ARGS=	--package pmcstat-rs --package pmc-view
 CARGO_INSTALL_PATH=	pmcstat-rs pmc-view
@@ -25,6 +24,7 @@ CARGO_TEST_ARGS=	--workspace
 
 PLIST_FILES=	bin/pmc-view \
 		bin/pmcstat-rs \
+		etc/rc.d/pmcstat_rs \
 		share/bash-completion/completions/pmc-view \
 		share/fish/vendor_completions.d/pmc-view.fish \
 		share/man/man1/pmc-view.1.gz \
@@ -42,6 +42,9 @@ IGNORE=		needs PROJECT_WWW and PROJECT_DISTSITE to be set
 .endif
 
 post-install:
+	${SED} 's|%%PREFIX%%|${PREFIX}|' ${WRKSRC}/service/pmcstat_rs \
+		> ${WRKDIR}/pmcstat_rs
+	${INSTALL_SCRIPT} ${WRKDIR}/pmcstat_rs ${STAGEDIR}${PREFIX}/etc/rc.d
 .for program in pmc-view pmcstat-rs
 	${STRIP_CMD} ${STAGEDIR}${PREFIX}/bin/${program}
 .endfor

@@ -4,6 +4,8 @@ use pmc_profile::{Cost, Function, Profile, Row, StackId};
 
 use super::comparison::{Comparison, Part, Sides};
 use super::noise::ROWS_RISK;
+use super::scale::Scale;
+use super::speeds;
 use crate::options::By;
 use crate::render::lines::{Key, Lines};
 
@@ -13,6 +15,14 @@ pub enum Verdict {
     Noise,
     /// Stacks that lack their outer frames may hide what one side seems to lack.
     Cut,
+    /// It is real against the other rows, though whole runs vary by more.
+    Relative,
+}
+
+impl Verdict {
+    pub fn is_real(self) -> bool {
+        matches!(self, Self::Real | Self::Relative)
+    }
 }
 
 pub struct Change<'a> {
@@ -20,6 +30,8 @@ pub struct Change<'a> {
     pub cost: Cost<Sides>,
     /// One of those two.
     pub compared: Sides,
+    /// The same, or for [`Verdict::Relative`] what it would be if all runs had one speed.
+    pub judged: Sides,
     pub verdict: Verdict,
 }
 
@@ -32,46 +44,72 @@ pub fn share_risk(all: &mut dyn Iterator<Item = Sides>) -> impl Fn(&Sides) -> f6
 /// The greatest real change comes first. `of_totals` includes callees.
 pub fn find<'a>(comparison: &'a Comparison, by: &By, of_totals: bool) -> Vec<Change<'a>> {
     let lines = Lines::new(&comparison.profile, by);
-    let costs = tally(comparison, &lines, |_| true);
+    let parts = measure(comparison, &lines, |_| true);
+    let costs = tally(comparison, &parts, None);
     let compared = |cost: &Cost<Sides>| if of_totals { cost.total } else { cost.own };
-    let risk = share_risk(&mut costs.iter().map(compared));
+    let levelled = slowness(comparison, &parts).map(|own| tally(comparison, &parts, Some(&own)));
+    let (shared, tests) =
+        (share_risk(&mut costs.iter().map(compared)), levelled.iter().count() + 1);
     let hidden = (of_totals && by.is_of_frames()).then(|| hidden_by_cuts(comparison, &lines));
     let hidden = hidden.unwrap_or_default();
-    let change = |(line, (key, cost)): (usize, _)| {
-        let compared = compared(&cost);
-        let smaller = usize::from(compared.difference() < 0.0);
+    let judge = |line: usize, sides: &Sides| {
+        let smaller = usize::from(sides.difference() < 0.0);
         let hidden = hidden.get(line).map_or(0.0, |own| own[smaller]);
-        let (noise, difference) = (comparison.noise(&compared), compared.difference().abs());
-        let verdict = if noise.explains(difference, risk(&compared)) {
+        let (noise, risk) = (comparison.noise(sides), shared(sides) / tests as f64);
+        if noise.explains(sides.difference().abs(), risk) {
             Verdict::Noise
-        } else if hidden > 0.0 && noise.explains(difference - hidden, risk(&compared)) {
+        } else if hidden > 0.0 && noise.explains(sides.difference().abs() - hidden, risk) {
             Verdict::Cut
         } else {
             Verdict::Real
+        }
+    };
+    let change = |(line, (key, cost)): (usize, _)| {
+        let (plain, level) = (compared(&cost), levelled.as_ref().map(|all| compared(&all[line])));
+        let (verdict, judged) = match (judge(line, &plain), level) {
+            (Verdict::Noise, Some(level)) if judge(line, &level) == Verdict::Real => {
+                (Verdict::Relative, level)
+            }
+            (verdict, _) => (verdict, plain),
         };
-        Change { key, cost, compared, verdict }
+        Change { key, cost, compared: plain, judged, verdict }
     };
     let mut changes: Vec<_> =
         lines.keys.iter().cloned().zip(costs).enumerate().map(change).collect();
     changes.retain(|change| change.cost.total.amounts != [0.0; 2]);
-    let size = |change: &Change<'_>| change.compared.difference().abs();
-    let is_doubtful = |change: &Change<'_>| change.verdict != Verdict::Real;
-    changes.sort_by(|a, b| is_doubtful(a).cmp(&is_doubtful(b)).then(size(b).total_cmp(&size(a))));
+    let size = |change: &Change<'_>| change.judged.difference().abs();
+    changes.sort_by(|a, b| {
+        b.verdict.is_real().cmp(&a.verdict.is_real()).then(size(b).total_cmp(&size(a)))
+    });
     changes
 }
 
-fn tally(
-    comparison: &Comparison,
-    lines: &Lines<'_>,
-    takes: impl Fn(&Row) -> bool,
-) -> Vec<Cost<Sides>> {
-    let mut sums = vec![Cost::<Sides>::default(); lines.keys.len()];
-    for run in 0..comparison.runs.len() {
-        let costs = lines
-            .costs(|row| if takes(row) { comparison.measure(run, row) } else { Part::default() });
+/// By run and line.
+type Parts = Vec<Vec<Cost<Part>>>;
+
+fn measure(comparison: &Comparison, lines: &Lines<'_>, takes: impl Fn(&Row) -> bool) -> Parts {
+    let part =
+        |run, row: &Row| if takes(row) { comparison.measure(run, row) } else { Part::default() };
+    (0..comparison.runs.len()).map(|run| lines.costs(|row| part(run, row))).collect()
+}
+
+fn slowness(comparison: &Comparison, parts: &Parts) -> Option<Vec<f64>> {
+    if comparison.scale == Scale::Shares || comparison.counts.contains(&1) {
+        return None;
+    }
+    let runs = comparison.runs.iter().zip(parts);
+    let runs = runs
+        .map(|(own, costs)| (own.run.side, costs.iter().map(|cost| own.value(cost.own)).collect()));
+    speeds::slowness(&Vec::from_iter(runs))
+}
+
+fn tally(comparison: &Comparison, parts: &Parts, slowness: Option<&[f64]>) -> Vec<Cost<Sides>> {
+    let mut sums = vec![Cost::<Sides>::default(); parts[0].len()];
+    for (run, costs) in parts.iter().enumerate() {
+        let slowness = slowness.map_or(1.0, |all| all[run]);
         for (sum, cost) in sums.iter_mut().zip(costs) {
-            comparison.add(&mut sum.own, run, cost.own);
-            comparison.add(&mut sum.total, run, cost.total);
+            comparison.add(&mut sum.own, run, cost.own.divided_by(slowness));
+            comparison.add(&mut sum.total, run, cost.total.divided_by(slowness));
         }
     }
     sums
@@ -88,7 +126,7 @@ fn hidden_by_cuts(comparison: &Comparison, lines: &Lines<'_>) -> Vec<[f64; 2]> {
         cut.for_each(|row| part += comparison.measure(run, row));
         comparison.add(&mut all_cut, run, part);
     }
-    let shown = tally(comparison, lines, |row| row.cut.is_some());
+    let shown = tally(comparison, &measure(comparison, lines, |row| row.cut.is_some()), None);
     let mut hidden = vec![[0.0; 2]; lines.keys.len()];
     for line in callers_of_cuts(profile).map(|stack| lines.of_stack(stack)) {
         hidden[line] = [0, 1].map(|side| all_cut.values()[side] - shown[line].total.values()[side]);

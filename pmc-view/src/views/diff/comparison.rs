@@ -23,6 +23,12 @@ pub struct Part {
     squares: f64,
 }
 
+impl Part {
+    pub fn divided_by(self, divisor: f64) -> Self {
+        Self { amount: self.amount / divisor, squares: self.squares / divisor.powi(2), ..self }
+    }
+}
+
 impl AddAssign for Part {
     fn add_assign(&mut self, other: Self) {
         self.size += other.size;
@@ -83,6 +89,10 @@ pub struct Counted {
 }
 
 impl Counted {
+    pub fn value(&self, part: Part) -> f64 {
+        part.amount / self.divisor
+    }
+
     fn part(unit: Unit, row: &Row) -> Part {
         let (amount, squares) = match unit {
             Unit::Samples => (row.samples as f64, row.samples as f64),

@@ -19,9 +19,9 @@ impl Comparison {
         })
     }
 
-    /// Whether the total grew beyond noise, and by more than so many percent.
-    pub fn grew_above(&self, percent: f64) -> bool {
-        self.outcome() == Some("grew") && self.total.growth().is_none_or(|growth| growth > percent)
+    /// Whether the total grew beyond noise.
+    pub fn has_grown(&self) -> bool {
+        self.outcome() == Some("grew")
     }
 
     /// Such as "cpu-clock grew: 1.00 s → 1.60 s, +60.0% (+52.1% to +67.9%)".
@@ -78,10 +78,14 @@ impl Comparison {
         });
         let of_after = after.difference(&before).map(|note| format!("after: {note}"));
         let idle = self.has_idle().then(|| "idle samples are left out".into());
-        let lone = (self.counts == [1, 1]).then(|| {
-            "with one run a side, only sampling noise is known, and not how runs vary".into()
-        });
-        of_before.chain(of_after).chain(idle).chain(lone).collect()
+        let lone = match self.runs.len() {
+            2 => Some("with one run a side, only sampling noise is known, and not how runs vary"),
+            3..6 => Some(
+                "so few runs hardly tell how they vary, so the noise is wide; give five a side",
+            ),
+            _ => None,
+        };
+        of_before.chain(of_after).chain(idle).chain(lone.map(Into::into)).collect()
     }
 
     pub fn facts(&self) -> Value {

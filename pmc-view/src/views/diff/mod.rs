@@ -8,6 +8,7 @@ mod noise;
 mod picture;
 mod runs;
 mod scale;
+mod speeds;
 mod table;
 mod view;
 

@@ -6,7 +6,7 @@ use pmc_profile::{Detail, ImportKind, Profile, Query};
 
 use super::builds::inlined_on_one_side;
 use crate::error::{Error, refuse_if};
-use crate::inputs::{Caption, Inputs};
+use crate::inputs::{Caption, Inputs, expand};
 use crate::options::{By, Choice, Files};
 use crate::output::Messages;
 
@@ -63,11 +63,23 @@ pub fn count<'a>(
     counter.count_all(true)
 }
 
+/// A folder of segments is one run, but in a folder of other logs each is one.
+fn one_for_each_run(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
+    let mut runs = Vec::new();
+    for path in paths {
+        match expand(std::slice::from_ref(path))? {
+            listed if listed[0].start.is_some() => runs.push(path.clone()),
+            listed => runs.extend(listed.into_iter().map(|own| own.path)),
+        }
+    }
+    Ok(runs)
+}
+
 impl<'a> Counter<'a> {
     fn count_all(&self, no_inline: bool) -> Result<(Vec<Run>, Vec<Profile>), Error> {
         let (mut runs, mut profiles) = (Vec::<Run>::new(), Vec::new());
         for (side, own) in self.sides.iter().enumerate() {
-            for path in own.paths {
+            for path in &one_for_each_run(own.paths)? {
                 let inputs = self.open(side, path, runs.first().map(|run| &*run.caption.event))?;
                 let profile = inputs.profile(&self.query(&inputs, no_inline))?;
                 let name = match path.to_str() {

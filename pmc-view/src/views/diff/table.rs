@@ -43,9 +43,9 @@ impl Table<'_> {
         [&numbers, names].concat()
     }
 
-    fn cells(&self, Change { key, cost, compared, verdict }: &Change<'_>) -> Vec<String> {
+    fn cells(&self, Change { key, cost, compared, judged, verdict }: &Change<'_>) -> Vec<String> {
         let comparison = self.comparison;
-        let mark = ["", "~ ", "? "][*verdict as usize];
+        let mark = ["", "~ ", "? ", "* "][*verdict as usize];
         let value =
             |side: usize, text| if cost.total.amounts[side] == 0.0 { "-".into() } else { text };
         let mut cells = if comparison.scale == Scale::Shares {
@@ -57,8 +57,8 @@ impl Table<'_> {
             let unit = comparison.unit(0);
             let [before, after] =
                 [0, 1].map(|side| value(side, fraction(compared.values()[side], unit)));
-            let growth = compared.growth().map_or("new".into(), |growth| format!("{growth:+.1}%"));
-            vec![before, after, growth, format!("{mark}{}", signed(compared.difference(), unit))]
+            let growth = judged.growth().map_or("new".into(), |growth| format!("{growth:+.1}%"));
+            vec![before, after, growth, format!("{mark}{}", signed(judged.difference(), unit))]
         };
         cells.extend(key.detail.filter(|_| *self.by == By::Line).map(Into::into));
         cells.push(key.label());
@@ -75,8 +75,11 @@ impl Table<'_> {
         if self.shown.iter().any(|change| change.verdict == Verdict::Cut) {
             lines.push("? may be only because stacks are cut, and lack their outer frames.".into());
         }
+        if self.shown.iter().any(|change| change.verdict == Verdict::Relative) {
+            lines.push("* is measured against the other rows, as whole runs vary by more.".into());
+        }
         if !self.hidden.is_empty() {
-            let real = self.hidden.iter().filter(|change| change.verdict == Verdict::Real).count();
+            let real = self.hidden.iter().filter(|change| change.verdict.is_real()).count();
             let rows = counted(self.hidden.len() as u64, "more row");
             lines.push(format!("{rows}, {real} beyond noise; --limit 0 shows all."));
         }
@@ -118,7 +121,7 @@ impl Table<'_> {
     fn write_data(&self, out: &mut Output<'_>) -> io::Result<()> {
         let comparison = self.comparison;
         let inputs = [0, 1].map(|side| comparison.names(side));
-        let rows = self.shown.iter().map(|Change { key, cost, compared, verdict }| {
+        let rows = self.shown.iter().map(|Change { key, cost, judged, verdict, .. }| {
             let only = match cost.total.amounts.map(|amount| amount > 0.0) {
                 [false, _] => Some("after"),
                 [_, false] => Some("before"),
@@ -128,8 +131,9 @@ impl Table<'_> {
             json!({
                 "name": key.name, "function": key.detail,
                 "before": own[0], "after": own[1], "before_total": total[0], "after_total": total[1],
-                "change": comparison.points(compared), "noise": *verdict == Verdict::Noise,
-                "only": only, "growth": compared.growth(), "cut": *verdict == Verdict::Cut,
+                "change": comparison.points(judged), "noise": *verdict == Verdict::Noise,
+                "only": only, "growth": judged.growth(), "cut": *verdict == Verdict::Cut,
+                "relative": *verdict == Verdict::Relative,
                 "before_inputs": inputs[0], "after_inputs": inputs[1],
             })
         });
@@ -144,7 +148,7 @@ impl Table<'_> {
             "only",
         ];
         fields.extend((*self.by == By::Line).then_some("function"));
-        fields.extend(["growth", "cut"]);
+        fields.extend(["growth", "cut", "relative"]);
         // CSV has no other place for them.
         fields
             .extend(["before_inputs", "after_inputs"].iter().filter(|_| out.format == Format::Csv));

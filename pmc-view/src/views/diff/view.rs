@@ -13,7 +13,7 @@ use super::table::Table;
 use super::{changes, picture};
 use crate::error::{Error, refuse_if};
 use crate::options::{By, Common, Limit, PruningOptions, values};
-use crate::output::{Format, Output};
+use crate::output::{Format, Messages, Output};
 use crate::view::{Product, Spec, View};
 
 /// Whether it got slower and where, as a table or a flame graph
@@ -104,21 +104,36 @@ impl View for Diff {
         }
         let comparison =
             Comparison::new(runs.into_iter().zip(countings).collect(), profiles, scale, by);
-        if let Some(limit) = self.fail_above.filter(|&limit| comparison.grew_above(limit)) {
-            out.failure = Some(Error::Grew { verdict: comparison.verdict(), limit });
+        if let Some(limit) = self.fail_above {
+            out.failure = gate(&comparison, limit, out.messages);
         }
         if self.flamegraph {
             return Ok(picture::draw(&comparison, &self.title, &self.pruning, out)?);
         }
         let mut shown = changes::find(&comparison, by, self.total);
         shown.retain(|change| {
-            comparison.points(&change.compared).abs() >= self.pruning.min_percent.unwrap_or(0.0)
+            comparison.points(&change.judged).abs() >= self.pruning.min_percent.unwrap_or(0.0)
                 && (!out.format.is_for_people() || change.compared.amounts != [0.0; 2])
         });
         let hidden = self.limit.split_off(&mut shown, out.format);
         Ok(Table { comparison: &comparison, by, of_totals: self.total, shown, hidden }
             .write(out)?)
     }
+}
+
+fn gate(comparison: &Comparison, limit: f64, messages: &Messages<'_>) -> Option<Error> {
+    if comparison.total.values()[1] == 0.0 {
+        return Some(Error::NothingToJudge);
+    }
+    if comparison.total.growth().is_some_and(|growth| growth <= limit) {
+        return None;
+    }
+    if !comparison.has_grown() {
+        messages.warn(
+            "the total is above --fail-above, but within noise; more or longer runs would tell",
+        );
+    }
+    comparison.has_grown().then(|| Error::Grew { verdict: comparison.verdict(), limit })
 }
 
 impl Diff {

@@ -296,7 +296,7 @@ impl PerfCounters {
             }
             Record::Throttled => journal.loss(time, LossCause::Throttled, 1, Some(cpu)),
             Record::KernelCode { address, length, name, is_gone } => {
-                if let Some(kernel) = &self.kernel {
+                if let Some(kernel) = &mut self.kernel {
                     let range = address..address.saturating_add(length);
                     kernel.log_generated(time, range, name, is_gone, journal);
                 }
@@ -353,7 +353,7 @@ impl Counters for PerfCounters {
         let lost_before = self.lost[Lane::Tasks as usize];
         self.take_records(now - IN_FLIGHT, journal);
         if self.lost[Lane::Tasks as usize] > lost_before {
-            self.tasks.forget_missing();
+            self.tasks.forget_missing(now - IN_FLIGHT, journal);
         }
         if now - self.last_release >= RELEASE_INTERVAL {
             self.last_release = now;
