@@ -34,13 +34,19 @@ def made_up_run(path: str, spread: float, chance: random.Random) -> str:
 def run(report: Report) -> None:
     report.heading(f"Verdicts: {COMPARISONS} made-up comparisons of one program")
     chance = random.Random(1)
-    for runs, spread, options in [(1, 0, "--per 1"), (RUNS, 0.1, "--per 1"), (RUNS, 0.1, "--total")]:
+    for runs, spread, options in [
+        (1, 0, "--per 1"),
+        (RUNS, 0.1, "--per 1"),
+        (RUNS, 0.1, "--total"),
+    ]:
         alarms = 0
         for _ in range(COMPARISONS):
             paths = [made_up_run(f"run{index}", spread, chance) for index in range(2 * runs)]
             total, rows = verdict(paths[:runs], paths[runs:], options)
             alarms += total in ("grew", "shrank") or bool(rows)
-        report.at_most(f"% with a false alarm, {runs} a side, {options}", 100 * alarms / COMPARISONS, 1)
+        report.at_most(
+            f"% with a false alarm, {runs} a side, {options}", 100 * alarms / COMPARISONS, 1
+        )
 
     report.heading(f"Verdicts: {TRIALS} comparisons of real runs, {RUNS} a side")
     programs = f"{REPOSITORY}/tests/programs"

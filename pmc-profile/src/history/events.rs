@@ -210,7 +210,7 @@ impl Events {
             |event: &&mut Event| event.unit == Unit::Nanoseconds || event.frequency > 0;
         let clocks = self.list.iter_mut().filter(tells_time);
         let clock = clocks.min_by_key(|event| event.unit != Unit::Nanoseconds);
-        let mode = clock.map_or(None, |clock| {
+        let mode = clock.and_then(|clock| {
             clock.role = Role::Running;
             clock.mode
         });

@@ -34,8 +34,8 @@ pub struct Plan<'a> {
 pub type Taken<'a> = (u64, u32, Lane, &'a Raw<'a>);
 
 enum Way {
-    Hooks(Hooks),
-    Switches(Switches),
+    Hooks(Box<Hooks>),
+    Switches(Box<Switches>),
 }
 
 pub struct Waits {
@@ -47,7 +47,7 @@ pub struct Waits {
 impl Waits {
     pub fn open(plan: &Plan<'_>, tasks: &Tasks, warnings: &mut Warnings) -> Result<Self> {
         let way = match Hooks::open(plan, tasks.labels.as_ref()) {
-            Ok(hooks) => Way::Hooks(hooks),
+            Ok(hooks) => Way::Hooks(hooks.into()),
             Err(error) => {
                 let switches = Switches::open(plan).doing("watch the targets' context switches")?;
                 let why = match error.raw_os_error() {
@@ -68,7 +68,7 @@ impl Waits {
                         permission_cure(1)
                     ));
                 }
-                Way::Switches(switches)
+                Way::Switches(switches.into())
             }
         };
         Ok(Self { way, command: plan.targets.command.map(|pid| (pid, u64::MAX)) })
