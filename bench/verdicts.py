@@ -57,7 +57,7 @@ def run(report: Report) -> None:
         logs = {name: [f"{name}{run}" for run in range(RUNS)] for name in ["old", "new", "same"]}
         for index in range(RUNS):
             for name, own in logs.items():
-                shell(f"pmcstat-rs -q -O {own[index]} ./{name} 2000")
+                shell(f"pmcstat-rs -q -O {own[index]} ./{name} 700")
         found += "hot" in verdict(logs["old"], logs["new"])[1]
         alarms += verdict(logs["old"], logs["same"]) != ("within noise", [])
     report.at_least("those that name the function with 10% more work", found, TRIALS)

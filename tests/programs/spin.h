@@ -1,7 +1,11 @@
-/* Work that no compiler can shorten. Each unit takes the same time in every function. */
+/* Work that no compiler can shorten. Each unit takes the same time in every function, and about
+ * the same on every processor, as each multiplication waits for the last. */
 #define SPIN(units) \
-	for (long left = (units) * 100000L; left > 0; left--) \
-		__asm__ volatile("" : "+r"(left))
+	for (register long left = (units) * 100000L, product = 1; left > 0; left--) { \
+		__asm__ volatile("" : "+r"(product)); \
+		product *= product; \
+		product *= product; \
+	}
 
 #define FUNCTION __attribute__((noinline, used, aligned(64)))
 

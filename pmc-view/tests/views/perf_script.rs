@@ -57,6 +57,8 @@ fn stray_lines_and_a_cut_add_nothing() {
     }
     scratch.write("text", "  7f7614b30a0c read (/lib/libc.so.6)\n".repeat(3));
     scratch.run("pmc-view top text").fails(1, "again with `-F +time`");
+    scratch.write("text", "      dd 21455 cpu-clock:      55e64650f276 spin\n".repeat(3));
+    assert_eq!(scratch.run("pmc-view folded text").quiet().folded(), counts([("spin", 3)]));
     scratch.write("text", "w 2  4406.316646: cpu-clock:  4011a0 main\n");
     scratch.run("pmc-view top text --by process").shows("-  w 2");
 }

@@ -76,7 +76,7 @@ impl Parser {
         self.has_images |= line.text.ends_with("])") || line.text.contains(" (/");
         let has_own_frame = self.sample.as_ref().is_some_and(|own| own.own_frame.is_some());
         let may_be_frame = has_tab
-            || heading.as_ref().is_none_or(|own| own.nanoseconds.is_none())
+            || heading.as_ref().is_none_or(|own| own.nanoseconds.is_none() && !own.is_clear())
                 && !has_own_frame
                 && (is_indented || !follows_blank && self.sample.is_some());
         if let Some(frame) = fields::frame(line.text).filter(|_| may_be_frame) {
