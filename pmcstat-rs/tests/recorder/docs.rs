@@ -86,7 +86,8 @@ fn sketches(text: &str) -> Vec<String> {
         let command = command.unwrap_or(piece).trim().split("  ").next()?;
         let operands =
             [".pmclog", ".tar.gz", "LOG", "pt.bin", "perf.data", " cycles", "./program", " -t "];
-        let is_whole = operands.iter().any(|operand| command.contains(operand)) && !command.contains("[OPTIONS]");
+        let is_whole = operands.iter().any(|operand| command.contains(operand))
+            && !command.contains("[OPTIONS]");
         (is_whole && (command.starts_with("pmc-view ") || command.starts_with("pmcstat-rs -")))
             .then_some(command)
     });

@@ -47,6 +47,18 @@ pub struct Event {
     is_read_once: bool,
 }
 
+/// The counter that reads `member` at each context switch.
+fn switch_leader(member: &Settings) -> Settings {
+    Settings {
+        source: Source::CONTEXT_SWITCHES,
+        rate: Some(Rate::Period(1)),
+        samples_member: true,
+        follow: member.follow,
+        features: member.features,
+        ..Settings::default()
+    }
+}
+
 impl Event {
     /// `None` if the event is optional and the machine lacks it.
     pub fn open(
@@ -122,14 +134,7 @@ impl Event {
 
     fn open_switch_group(&mut self, part: usize, site: Site, settings: Settings) -> io::Result<()> {
         let member = Settings { reports_exit_counts: false, ..settings };
-        let leader = Settings {
-            source: Source::CONTEXT_SWITCHES,
-            rate: Some(Rate::Period(1)),
-            samples_member: true,
-            follow: member.follow,
-            features: member.features,
-            ..Settings::default()
-        };
+        let leader = switch_leader(&member);
         if let Some(leader) = open::open_at(&leader, site, None)?
             && let Some(member) =
                 open::open_at(&member, Site { is_held: false, ..site }, Some(&leader))?
@@ -244,7 +249,11 @@ impl Event {
         tasks: &mut Tasks,
         journal: &mut Journal,
     ) {
-        let Some(sample) = &self.plan.settings.layout().sample(raw) else { return };
+        let layout = match self.request.mode {
+            Mode::ProcessCounting => switch_leader(&self.plan.settings).layout(),
+            _ => self.plan.settings.layout(),
+        };
+        let Some(sample) = &layout.sample(raw) else { return };
         let labels = tasks.labels.as_mut().map_or(Vec::new(), |labels| labels.take(cpu, sample));
         let (settings, pmc) = (&self.plan.settings, self.pmc(Some(cpu)));
         if !settings.features.follows_threads_alone
