@@ -108,6 +108,7 @@ fn each_other_command_works_or_lacks_only_what_this_machine_does() {
         "no such counter",
         "cpi.pmclog: No such",
         "has no mappings",
+        "has no waits",
         "called ip_input",
         "no sample is an IBS",
         "pt.bin",

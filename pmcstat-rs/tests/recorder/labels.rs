@@ -230,7 +230,7 @@ fn lost_copies_of_labels_are_not_lost_samples() {
     let scratch = scratch();
     scratch.sh(&format!(
         "cc {MAIN} {PUBLISHER} -o app
-        pmcstat-rs {OPTIONS} --buffer-size 4096 -n 50000 -P task-clock -p task-clock -o rows -O log ./app 6000"
+        pmcstat-rs {OPTIONS} --buffer-size 4096 -n 50000 -P task-clock -C -p task-clock -o rows -O log ./app 2000"
     ));
     let info = view(&scratch, "info");
     let lost = info["lost"].as_u64().unwrap();
