@@ -110,6 +110,17 @@ fn a_row_that_moves_against_the_others_is_found_whatever_the_machine_s_speed() {
 }
 
 #[test]
+fn where_most_rows_have_grown_the_others_have_not_shrunk() {
+    let scratch = scratch();
+    for run in 0..10 {
+        let (side, work) = if run < 5 { ("old", 1000 + run) } else { ("new", 1500 + run) };
+        scratch
+            .write(&format!("{side}{run}"), format!("hot {}\nwarm {work}\ncool 1000\n", 2 * work));
+    }
+    scratch.run("pmc-view diff --before old? --after new? --per 1").shows("+0.0% ~ +0 cool");
+}
+
+#[test]
 fn texts_have_shares_and_no_gate_unless_their_counts_are_said_to_be_alike() {
     let scratch = scratch();
     scratch.write("old", "main;a|`<b>@x 1000\n");

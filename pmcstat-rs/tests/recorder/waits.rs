@@ -90,5 +90,8 @@ fn an_older_kernel_on_arm64_gives_wakers_too() {
             $REPO/tests/programs/waits.c -o root/waits
         $REPO/tests/programs/arm64/boot --off-cpu /waits holder contender");
     let row = place(&scratch, "want_lock");
-    assert!(row["count"].as_u64() > Some(20) && has_frame(&row["waker"]["stack"], "hold_lock"), "{row}");
+    assert!(
+        row["count"].as_u64() > Some(20) && has_frame(&row["waker"]["stack"], "hold_lock"),
+        "{row}"
+    );
 }

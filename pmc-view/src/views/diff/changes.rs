@@ -47,14 +47,16 @@ pub fn find<'a>(comparison: &'a Comparison, by: &By, of_totals: bool) -> Vec<Cha
     let parts = measure(comparison, &lines, |_| true);
     let costs = tally(comparison, &parts, None);
     let compared = |cost: &Cost<Sides>| if of_totals { cost.total } else { cost.own };
-    let levelled = slowness(comparison, &parts).map(|own| tally(comparison, &parts, Some(&own)));
+    let slowness = slowness(comparison, &parts);
+    let levelled = slowness.as_ref().map(|own| tally(comparison, &parts, Some(own)));
+    let fastest = slowness.iter().flatten().copied().fold(1.0, f64::min);
     let (shared, tests) =
         (share_risk(&mut costs.iter().map(compared)), levelled.iter().count() + 1);
     let hidden = (of_totals && by.is_of_frames()).then(|| hidden_by_cuts(comparison, &lines));
     let hidden = hidden.unwrap_or_default();
     let judge = |line: usize, sides: &Sides| {
         let smaller = usize::from(sides.difference() < 0.0);
-        let hidden = hidden.get(line).map_or(0.0, |own| own[smaller]);
+        let hidden = hidden.get(line).map_or(0.0, |own| own[smaller] / fastest);
         let (noise, risk) = (comparison.noise(sides), shared(sides) / tests as f64);
         if noise.explains(sides.difference().abs(), risk) {
             Verdict::Noise

@@ -56,7 +56,7 @@ impl Table<'_> {
         } else {
             let unit = comparison.unit(0);
             let [before, after] =
-                [0, 1].map(|side| value(side, fraction(compared.values()[side], unit)));
+                [0, 1].map(|side| value(side, fraction(judged.values()[side], unit)));
             let growth = judged.growth().map_or("new".into(), |growth| format!("{growth:+.1}%"));
             vec![before, after, growth, format!("{mark}{}", signed(judged.difference(), unit))]
         };
