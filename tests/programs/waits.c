@@ -49,7 +49,7 @@ APART void answer(void) { sink = write(back[1], "", 1); }
 APART void await_answer(void) { sink = read(back[0], &(char){0}, 1); }
 
 APART void store(int file) {
-    static char block[1 << 16];
+    static char block[1 << 21];
     sink = write(file, block, sizeof block) + fsync(file);
 }
 

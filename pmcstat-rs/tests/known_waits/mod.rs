@@ -77,7 +77,8 @@ fn a_lock_and_a_pipe_have_their_lengths_and_their_wakers() {
 #[ignore = "needs root, and a disk under the build's folder"]
 fn a_disk_and_a_lack_of_cpus_are_told_apart() {
     let scratch = with_programs("waits");
-    let threads = record(&scratch, OURS, "100 storer");
+    // Large writes, as the kernel counts some microseconds of each waking as CPU time.
+    let threads = record(&scratch, OURS, "5 storer");
     assert_near(time(&scratch, "--event off-cpu --focus ^store$"), threads[0].wait, 5.0);
     assert_eq!(place(&scratch, "store")["kind"], "disk");
 
