@@ -14,6 +14,7 @@ mod page;
 mod render;
 mod view;
 mod views;
+mod waits;
 
 pub use cli::{Invocation, parse};
 pub use error::Error;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use pmc_profile::Progress;
 
+use crate::IndexSet;
 use crate::error::Error;
 
 /// What the program gives the views to speak through.
@@ -29,15 +30,33 @@ pub struct Messages<'a> {
     pub defect: OnceCell<String>,
     /// Several runs of one program give the same message, and once is enough.
     given: RefCell<HashSet<String>>,
+    /// The warnings that a page has yet to repeat.
+    kept: RefCell<IndexSet<String>>,
 }
 
 impl<'a> Messages<'a> {
     pub fn new(console: &'a dyn Console) -> Self {
-        Self { console, defect: OnceCell::new(), given: RefCell::default() }
+        Self {
+            console,
+            defect: OnceCell::new(),
+            given: RefCell::default(),
+            kept: RefCell::default(),
+        }
     }
 
     pub fn warn(&self, message: &str) {
+        self.kept.borrow_mut().insert(message.into());
         self.report("warning", message);
+    }
+
+    /// For what a page says in its own way, or must not give away.
+    pub fn warn_only_here(&self, message: &str) {
+        self.report("warning", message);
+    }
+
+    /// The warnings since this was last called.
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.kept.take().into_iter().collect()
     }
 
     pub fn note(&self, message: &str) {

@@ -11,5 +11,5 @@ pub use losses::{loss_key, losses};
 pub use names::{
     Status, about_builds, about_unnamed, has_names_only, misfit, missing_images, unnamed, unplaced,
 };
-pub use stacks::{about_cut, about_stacks, cuts};
+pub use stacks::{about_cut, about_stacks, cuts, frequent_cuts};
 pub use waits::about_waits;

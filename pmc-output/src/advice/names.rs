@@ -1,7 +1,9 @@
 //! Why code has no names, or may have wrong ones.
 
+use std::collections::BTreeMap;
+
 use pmc_image::{Image, Outcome, Role};
-use pmc_profile::{Fit, ImageUse, Profile, Recording, StackId};
+use pmc_profile::{Fit, ImageUse, Profile, Recording, Row, StackId};
 
 use crate::text::{lossy, percent};
 
@@ -169,35 +171,46 @@ pub fn about_builds(profile: &Profile) -> Vec<String> {
     warnings
 }
 
-/// A warning if many samples have no name.
-pub fn about_unnamed(profile: &Profile) -> Option<String> {
-    let (unnamed, samples) = (unnamed(profile), profile.samples());
+/// A warning if many of the samples in `rows` have no name.
+pub fn about_unnamed<'a>(profile: &Profile, rows: impl Iterator<Item = &'a Row>) -> Option<String> {
+    let (mut samples, mut by_image) = (0, BTreeMap::<_, u64>::new());
+    let unnamed_in = profile.locations().map(|location| {
+        let function = &profile[location.function];
+        (!function.is_named).then_some(function.image)
+    });
+    for row in rows {
+        samples += row.samples;
+        if row.stack != StackId::EMPTY
+            && let Some(image) = unnamed_in[profile.last(row.stack)]
+        {
+            *by_image.entry(image).or_default() += row.samples;
+        }
+    }
+    let unnamed: u64 = by_image.values().sum();
     if unnamed == 0 || unnamed * 100 < samples * MUCH_UNNAMED {
         return None;
     }
-    let images = profile.images().iter();
-    let unmapped = unnamed.saturating_sub(images.clone().map(|used| used.unnamed).sum());
-    let cause =
-        match images.max_by_key(|used| used.unnamed).filter(|worst| worst.unnamed >= unmapped) {
-            Some(worst) => {
-                let (status, name) = (Status::of(worst), worst.base_name());
-                let is_generated = worst
-                    .files
-                    .as_ref()
-                    .is_some_and(|image| matches!(image.identity().role, Role::Anonymous(_)));
-                let state = match status {
-                    _ if is_generated => Status::Anonymous.word(),
-                    Status::Found | Status::InLog => "stripped",
-                    _ => status.word(),
-                };
-                match status.cure(worst, profile.images().iter()) {
-                    Some(cure) => format!("most in {name} ({state}): {cure}"),
-                    None => format!("most between the functions of {name}"),
-                }
-            }
-            None => "most outside any mapping: see `pmc-view info`".into(),
-        };
-    Some(format!("{} of samples have no name, {cause}", percent(unnamed, samples)))
+    let share = percent(unnamed, samples);
+    let worst = by_image.into_iter().max_by_key(|&(_, samples)| samples)?.0;
+    let cause = match worst.map(|image| &profile[image]) {
+        Some(worst) => cause_of_unnamed(worst, profile),
+        None => "most outside any mapping: see `pmc-view info`".into(),
+    };
+    Some(format!("{share} of samples have no name, {cause}"))
+}
+
+fn cause_of_unnamed(worst: &ImageUse, profile: &Profile) -> String {
+    let (status, name) = (Status::of(worst), worst.base_name());
+    let Some(image) = &worst.files else { return format!("most in {name}") };
+    let state = match status {
+        _ if matches!(image.identity().role, Role::Anonymous(_)) => Status::Anonymous.word(),
+        Status::Found | Status::InLog => "stripped",
+        _ => status.word(),
+    };
+    match status.cure(worst, profile.images().iter()) {
+        Some(cure) => format!("most in {name} ({state}): {cure}"),
+        None => format!("most between the functions of {name}"),
+    }
 }
 
 /// The programs that no sample could be traced to, as it is not known where they lay, with why.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pmc_profile::{Cut, Profile, Recording, Warning};
+use pmc_profile::{Cut, Profile, Recording, Row, Warning};
 
 use crate::text::percent;
 
@@ -11,9 +11,9 @@ const MUCH_CUT: u64 = 5;
 const MAX_STACK_COPY: u32 = 63 << 10;
 
 /// The samples whose stack is cut, by cause.
-pub fn cuts(profile: &Profile) -> BTreeMap<Cut, u64> {
+pub fn cuts<'a>(rows: impl Iterator<Item = &'a Row>) -> BTreeMap<Cut, u64> {
     let mut cuts = BTreeMap::new();
-    for row in profile.rows() {
+    for row in rows {
         if let Some(cause) = row.cut {
             *cuts.entry(cause).or_default() += row.samples;
         }
@@ -75,10 +75,13 @@ pub fn about_stacks(profile: &Profile, recording: &Recording) -> Vec<String> {
     if recording.facts().warnings.contains(&Warning::StackCopies) {
         return Vec::new();
     }
-    let all = profile.samples();
-    let many = cuts(profile).into_iter().filter(|(_, samples)| samples * 100 >= all * MUCH_CUT);
-    let describe = |(cause, samples)| {
-        format!("{} of stacks {}", percent(samples, all), about_cut(cause, recording))
-    };
-    many.map(describe).collect()
+    let describe = |(cause, share)| format!("{share} of stacks {}", about_cut(cause, recording));
+    frequent_cuts(profile.rows().iter()).into_iter().map(describe).collect()
+}
+
+/// Each cause that cuts many of the stacks in `rows`, with their share.
+pub fn frequent_cuts<'a>(rows: impl Iterator<Item = &'a Row> + Clone) -> Vec<(Cut, String)> {
+    let all: u64 = rows.clone().map(|row| row.samples).sum();
+    let many = cuts(rows).into_iter().filter(|(_, samples)| samples * 100 >= all * MUCH_CUT);
+    many.map(|(cause, samples)| (cause, percent(samples, all))).collect()
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use pmc_image::Role;
 
 use crate::model::{
     Frame, Function, Group, GroupId, ImageUse, Location, LocationId, Profile, StackId, Table,
@@ -100,6 +101,29 @@ impl Profile {
         self.images = self
             .images
             .map(|image| ImageUse { path: image.base_name().into(), ..ImageUse::default() });
+        self.normalized()
+    }
+
+    /// The profile in which only the locations that pass `keeps` are finer than their function.
+    pub fn with_addresses_of(mut self, keeps: impl Fn(LocationId) -> bool) -> Self {
+        for id in self.locations.ids().filter(|&id| !keeps(id)) {
+            let Location { function, is_kernel, is_inlined, .. } = self[id];
+            self.locations[id] =
+                Location { function, is_kernel, is_inlined, ..Location::default() };
+        }
+        // Generated code is known by its name alone, wherever it lay.
+        let is_generated = self.images.map(|image| {
+            image
+                .files
+                .as_ref()
+                .is_some_and(|own| matches!(own.identity().role, Role::Anonymous(_)))
+        });
+        for function in self.functions.values_mut() {
+            if function.image.is_some_and(|image| is_generated[image]) {
+                function.start = None;
+                function.size = 0;
+            }
+        }
         self.normalized()
     }
 

@@ -3,6 +3,7 @@
 mod caption;
 mod chosen;
 mod clock;
+mod doubts;
 mod files;
 mod folders;
 mod mappings;
@@ -14,6 +15,7 @@ mod unmatched;
 
 pub use caption::Caption;
 pub use chosen::Chosen;
+pub use doubts::Doubts;
 pub use folders::{Listed, expand, is_folder_of_logs};
 pub use mappings::{mappings, open_with_mappings};
 pub use needs::Need;

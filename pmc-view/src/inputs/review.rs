@@ -43,15 +43,14 @@ impl Inputs<'_> {
     }
 
     fn warn_of(&self, facts: &Facts, log: &Recording, profile: &Profile, lead: &str) {
-        let warnings = [
-            advice::losses(facts),
-            advice::about_builds(profile),
-            advice::unplaced(profile, log),
-            advice::about_unnamed(profile).into_iter().collect(),
-            advice::about_stacks(profile, log),
-        ];
-        for warning in warnings.concat() {
+        let of_log =
+            [advice::losses(facts), advice::about_builds(profile), advice::unplaced(profile, log)];
+        for warning in of_log.concat() {
             self.messages.warn(&format!("{lead}{warning}"));
+        }
+        let unnamed = advice::about_unnamed(profile, profile.rows().iter());
+        for warning in unnamed.into_iter().chain(advice::about_stacks(profile, log)) {
+            self.messages.warn_only_here(&format!("{lead}{warning}"));
         }
     }
 
@@ -93,7 +92,7 @@ impl Inputs<'_> {
             let query = Query { events: chosen.events.clone(), ..unmatched::query(&chosen) };
             let all = self.count(&query, |_, _| Ok(()))?;
             for line in unmatched::explain(&chosen, &all, self) {
-                self.messages.warn(&line);
+                self.messages.warn_only_here(&line);
             }
         }
         Ok(())

@@ -32,7 +32,7 @@ pub struct Inputs<'a> {
     events: Option<Vec<String>>,
     pub(super) files: InputFiles,
     pub(super) segment_names: IndexSet<String>,
-    pub(super) messages: &'a Messages<'a>,
+    pub messages: &'a Messages<'a>,
 }
 
 impl<'a> Inputs<'a> {

@@ -77,6 +77,15 @@ impl By {
         self.split(&mut query.split);
     }
 
+    /// The same for a view that sets idle samples apart, which only their stacks tell.
+    pub fn prepare_with_idle(&self, query: &mut Query) {
+        self.prepare(query);
+        if query.detail == Detail::NoStacks {
+            query.detail = Detail::Function;
+            query.no_inline |= query.filter.is_empty();
+        }
+    }
+
     fn is_unknown_in(&self, group: &Group) -> bool {
         group.is_lost && *self != Self::Event
     }

@@ -1,7 +1,14 @@
-//! The page that `html` writes: its data, and the scripts that show it.
+//! The pages that `html` and `diff` write. Their scripts are in `web/`.
 
+mod code;
 mod command;
-mod data;
+mod document;
+mod numbers;
+mod profile;
+mod wakings;
 
+pub use code::{Code, Listed};
 pub use command::without_arguments;
-pub use data::Page;
+pub use document::{Document, name_entry};
+pub use profile::Page;
+pub use wakings::Wakings;

@@ -9,6 +9,7 @@ use pmc_output::text::printable;
 use pmc_profile::{Branch, CallTree, Frame, Id, Node, Profile, Pruning};
 
 use super::labels::{self, markup};
+use super::scripts;
 
 /// Frames under one in so many samples are thinner than a pixel, even after zooming in.
 const THINNEST: u64 = 10_000;
@@ -92,10 +93,12 @@ impl Picture<'_> {
                 None => ("all", &self.whole, whole),
             };
             let room = (LETTERS_ACROSS * size as f64 / whole as f64 - 0.5) as usize;
+            out.write_all(if number.is_some() { b"<g>" } else { br#"<g id="all">"# })?;
             write_box(&printable(name), words, room, rest, out)?;
         }
-        let script = [include_str!("fit.js"), include_str!("flame.js")].concat();
-        writeln!(out, "</svg><script><![CDATA[\n{script}]]></script></svg>")
+        // In a function of its own, so that its names do not meet inferno's.
+        let script = scripts::joined(scripts::SVG);
+        writeln!(out, "</svg><script><![CDATA[(() => {{\n{script}}})();]]></script></svg>")
     }
 
     /// A box is named by its location, which orders it among its siblings, and by its position.
@@ -146,7 +149,11 @@ impl Picture<'_> {
         let start = head.find(r#"<text id="subtitle""#).unwrap_or(0);
         let Some((tag, rest)) = head[start..].split_once("</text>") else { return head.into() };
         let line = |(text, shift): (&String, &str)| {
-            format!(r#"<tspan x="50%" dy="{shift}">{}</tspan>"#, markup(&printable(text)))
+            // Where the script runs, it breaks a long line instead.
+            let is_long = text.chars().count() as f64 > LETTERS_ACROSS;
+            let fit =
+                if is_long { r#" textLength="1180" lengthAdjust="spacingAndGlyphs""# } else { "" };
+            format!(r#"<tspan x="50%" dy="{shift}"{fit}>{}</tspan>"#, markup(&printable(text)))
         };
         let shifts = if self.subtitles.len() > 1 { ["-0.6em", "1.2em"] } else { ["0", "0"] };
         let lines: String = self.subtitles.iter().zip(shifts).map(line).collect();
@@ -167,7 +174,7 @@ fn write_box(
     let attributes = text.split_once('>').unwrap_or_default().0;
     write!(
         out,
-        "<g><title>{} ({})</title>{rectangle}<text{attributes}",
+        "<title>{} ({})</title>{rectangle}<text{attributes}",
         markup(&name),
         markup(words)
     )?;

@@ -1,9 +1,10 @@
 //! The words by which functions are shown.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use pmc_output::text::printable;
-use pmc_profile::{FunctionId, Profile, Qualifier, Table};
+use pmc_profile::{FunctionId, ImageUse, Profile, Qualifier, Table};
 
 /// Each function's name, followed by which it is where others have that name too.
 pub fn of_functions(profile: &Profile) -> Table<FunctionId, String> {
@@ -12,6 +13,23 @@ pub fn of_functions(profile: &Profile) -> Table<FunctionId, String> {
     labels
         .map(|(function, qualifier)| format!("{}{}", function.name, suffix(qualifier.text())))
         .collect()
+}
+
+/// What tells a function in two profiles of the same inputs: its name, its start and its image.
+pub type Identity = (Arc<str>, Option<u64>, Option<ImageIdentity>);
+pub type ImageIdentity = (Arc<str>, Option<Arc<str>>);
+
+pub fn identity(profile: &Profile, id: FunctionId) -> Identity {
+    let function = &profile[id];
+    (
+        function.name.clone(),
+        function.start,
+        function.image.map(|image| image_identity(&profile[image])),
+    )
+}
+
+pub fn image_identity(image: &ImageUse) -> ImageIdentity {
+    (image.path.clone(), image.build.clone())
 }
 
 /// As much of a qualifier as the base name of its image does not tell.

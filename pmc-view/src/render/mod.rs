@@ -10,4 +10,5 @@ pub mod lines;
 pub mod listing;
 pub mod markdown;
 pub mod ratio;
+pub mod scripts;
 pub mod table;

@@ -1,7 +1,6 @@
 //! `annotate`: a function's instructions and source lines, with their samples.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use clap::Args;
@@ -53,7 +52,7 @@ impl View for Annotate {
         let query = Query { detail: Detail::Address, ..inputs.query() };
         let mut sources = Sources::default();
         let profile = inputs.profile_with(&query, &query, |source, _| {
-            sources.searches.extend(source.recording().map(|log| log.search().clone()));
+            sources.add_input(source);
             Ok(())
         })?;
 
@@ -73,11 +72,7 @@ impl View for Annotate {
         } else {
             listing::write_data(&listings, &caption, out)?;
         }
-        let lines = listings.iter().flat_map(|listing| &listing.lines);
-        for path in lines.filter_map(|line| Some(line.place()?.0)).collect::<BTreeSet<_>>() {
-            out.sources_read
-                .extend(sources.searches.iter().flat_map(|search| search.source_places(path)));
-        }
+        out.sources_read = sources.places(&listings);
         for warning in sources.warnings(&listings) {
             out.messages.warn(&warning);
         }

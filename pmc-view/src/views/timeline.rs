@@ -80,13 +80,8 @@ impl View for Timeline {
                 return Err(Error::TooManyPieces { step, least });
             }
         }
-        by.prepare(&mut query);
+        by.prepare_with_idle(&mut query);
         query.split.time = Some(axis);
-        // Only the stacks tell which samples are idle.
-        if query.detail == Detail::NoStacks {
-            query.detail = Detail::Function;
-            query.no_inline |= query.filter.is_empty();
-        }
         let profile = inputs.profile(&query)?;
         out.is_private = by.shows_frames() && privacy::has_kernel_addresses(&profile);
 

@@ -75,7 +75,7 @@ impl<'a> Health<'a> {
             samples: profile.samples(),
             idle: (!may_hide_idle).then_some(idle),
             unnamed: advice::unnamed(profile),
-            cuts: advice::cuts(profile),
+            cuts: advice::cuts(profile.rows().iter()),
             with_gaps: count(&|row| has_gap[row.stack]),
             deepest: profile.depths().last_key_value().map_or((0, 0), |(&depth, &n)| (depth, n)),
             images,

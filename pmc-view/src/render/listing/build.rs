@@ -25,6 +25,7 @@ impl AddAssign for Hits {
 }
 
 pub struct Listing<'a> {
+    pub id: FunctionId,
     pub function: &'a Function,
     pub image: &'a ImageUse,
     /// What sets it apart from others of its name in that image.
@@ -98,7 +99,7 @@ pub fn listings<'a>(
             hits += line.hits;
         }
         let which = crate::render::labels::beside_image(&qualifiers[id], image.base_name());
-        listings.push(Listing { function, image, which, lines, has_code, hits });
+        listings.push(Listing { id, function, image, which, lines, has_code, hits });
     }
     listings.sort_by_key(|listing| Reverse(listing.hits.own));
     listings

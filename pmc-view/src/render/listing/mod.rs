@@ -3,7 +3,9 @@
 mod build;
 mod disassemble;
 mod print;
+mod sources;
 
-pub use build::listings;
+pub use build::{Listing, listings};
 pub use disassemble::x86_texts;
-pub use print::{Sources, write_data, write_text};
+pub use print::{write_data, write_text};
+pub use sources::Sources;

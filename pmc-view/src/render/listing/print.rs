@@ -1,13 +1,12 @@
 //! Listings as text and as data.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use pmc_image::Search;
-use pmc_output::text::{amount, base_name, lossy, number, percent, printable, shorten};
+use pmc_output::text::{amount, base_name, number, percent, printable, shorten};
 use serde_json::json;
 
 use super::build::{Hits, Line, Listing};
+use super::sources::Sources;
 use crate::inputs::Caption;
 use crate::output::Output;
 use crate::render::table;
@@ -15,42 +14,6 @@ use crate::render::table;
 /// The columns that the two shares take.
 const SHARES_WIDTH: usize = 16;
 const LEAST_TEXT_WIDTH: usize = 24;
-
-/// The source files that listings have asked for.
-#[derive(Default)]
-pub struct Sources {
-    pub searches: Vec<Search>,
-    files: BTreeMap<String, Option<Vec<String>>>,
-}
-
-impl Sources {
-    fn line(&mut self, path: &str, number: u32) -> Option<&str> {
-        let read = || {
-            let text = self.searches.iter().find_map(|search| search.source_file(path))?;
-            Some(lossy(text.as_ref()).lines().map(|line| line.trim().replace('\t', " ")).collect())
-        };
-        let lines = self.files.entry(path.into()).or_insert_with(read).as_ref()?;
-        Some(lines.get(number.checked_sub(1)? as usize)?)
-    }
-
-    /// What the listings lack, and its cure.
-    pub fn warnings(&self, listings: &[Listing<'_>]) -> Vec<String> {
-        let without_code = listings.iter().filter(|listing| !listing.has_code).map(|listing| {
-            format!(
-                "no x86 or arm64 code of {} is at hand, so only its sampled addresses are shown; \
-                 give --sysroot DIR or an archive",
-                listing.image.path
-            )
-        });
-        let missing = self.files.iter().find(|(_, lines)| lines.is_none()).map(|(path, _)| {
-            format!("the source {path} was not found; --source-map FROM=TO says where it is")
-        });
-        let mut warnings: Vec<_> = without_code.chain(missing).collect();
-        warnings.sort();
-        warnings.dedup();
-        warnings
-    }
-}
 
 pub fn write_text(
     listings: &[Listing<'_>],
@@ -91,7 +54,7 @@ pub fn write_text(
                 for line in run {
                     hits += line.hits;
                 }
-                let source = sources.line(path, number).unwrap_or_default();
+                let source = sources.line(path, number).unwrap_or_default().trim_start();
                 row(hits, &format!("{}:{number}{mark}  {source}", base_name(path)))?;
             }
             for Line { instruction, hits, source } in run {

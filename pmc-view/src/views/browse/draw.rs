@@ -8,11 +8,10 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Block, Borders, Paragraph};
 
-use super::model::{Entry, Model};
+use super::model::{Entry, Model, Nesting};
 use super::screen::{Screen, TABLE};
 
-const KEYS: &str =
-    "Tab pane  Enter go  / find  z/u zoom  s sort  e event  t/T thread  a code  q quit";
+const KEYS: &str = "? help  Tab pane  Enter go  / find  z/u zoom  c tree  a code  w waits  q quit";
 const IMAGE_WIDTH: usize = 16;
 
 pub fn draw(screen: &Screen<'_>, frame: &mut Frame<'_>) {
@@ -24,7 +23,7 @@ pub fn draw(screen: &Screen<'_>, frame: &mut Frame<'_>) {
     let mut heading = vec![Line::raw(printable(&title(model)).into_owned()).bold()];
     heading.extend(notes.iter().map(|note| Line::raw(printable(note))));
     frame.render_widget(Paragraph::new(heading), head);
-    let help = match &screen.code {
+    let help = match &screen.text {
         Some(_) => "Arrows scroll; any other key goes back".into(),
         None if screen.is_typing || !model.search.is_empty() => {
             format!("Find: {}  (Enter keeps, Esc clears)", model.search)
@@ -33,19 +32,16 @@ pub fn draw(screen: &Screen<'_>, frame: &mut Frame<'_>) {
         None => KEYS.into(),
     };
     frame.render_widget(Line::raw(printable(&help)).reversed(), foot);
-    if let Some(code) = &screen.code {
-        let list = List {
-            title: "Annotated",
-            length: code.lines.len(),
-            cursor: code.cursor,
-            has_focus: true,
-        };
-        return list.draw(frame, body, |index| code.lines[index].clone());
+    if let Some(text) = &screen.text {
+        let title = &shorten_name(text.title(), Some(body.width.into()));
+        let list = List { title, length: text.lines.len(), cursor: text.cursor, has_focus: true };
+        return list.draw(frame, body, |index| text.lines[index].clone());
     }
 
     let [table, below] = Layout::vertical([Constraint::Fill(3), Constraint::Fill(2)]).areas(body);
     let [callers, callees] = Layout::horizontal([Constraint::Fill(1); 2]).spacing(1).areas(below);
     let columns = match model.sorts_by_total {
+        _ if model.tree.is_some() => "  Self  Total  Image            Call tree ",
         true => "  Self  Total▼ Image            Function ",
         false => "  Self▼ Total  Image            Function ",
     };
@@ -58,8 +54,11 @@ pub fn draw(screen: &Screen<'_>, frame: &mut Frame<'_>) {
         let entries = screen.entries(pane);
         let (length, cursor) = (entries.len(), screen.cursors[pane]);
         let list = List { title, length, cursor, has_focus: screen.pane == pane };
+        // In a deep tree, the outer levels give up their indentation.
+        let depth = entries.get(cursor).and_then(|entry| entry.nesting).map_or(0, |own| own.depth);
+        let outermost = depth.saturating_sub(usize::from(area.width) / 5);
         list.draw(frame, area, |index| {
-            row(model, entries[index], pane == TABLE, area.width.into())
+            row(model, entries[index], pane == TABLE, outermost, area.width.into())
         });
     }
 }
@@ -76,8 +75,9 @@ fn title(model: &Model<'_>) -> String {
 
 fn row(
     model: &Model<'_>,
-    Entry { function, cost }: Entry,
+    Entry { function, cost, nesting }: Entry,
     with_image: bool,
+    outermost: usize,
     width: usize,
 ) -> String {
     let share = |part| percent(part, model.costs.total());
@@ -86,6 +86,10 @@ fn row(
         let image =
             model.profile[function].image.map_or("", |image| model.profile[image].base_name());
         lead += &format!("{:IMAGE_WIDTH$} ", shorten(&printable(image), Some(IMAGE_WIDTH)));
+    }
+    if let Some(Nesting { depth, is_open, .. }) = nesting {
+        lead += &" ".repeat(depth.saturating_sub(outermost).min(width / 3));
+        lead += is_open.map_or("  ", |is_open| if is_open { "▾ " } else { "▸ " });
     }
     let room = width.saturating_sub(lead.chars().count());
     format!("{lead}{}", shorten_name(&printable(&model.labels[function]), Some(room)))

@@ -3,6 +3,8 @@
 mod draw;
 mod model;
 mod screen;
+mod texts;
+mod tree;
 
 use std::io;
 use std::path::Path;
@@ -12,16 +14,15 @@ use std::time::Duration;
 
 use clap::Args;
 use model::Model;
-use pmc_output::text::printable;
-use pmc_profile::{Costs, Detail, FunctionId, Profile, Query};
 use ratatui::crossterm::event::{self, KeyCode, KeyModifiers};
 use screen::{Action, Screen};
+use texts::{Text, Texts};
 
 use crate::error::Error;
-use crate::inputs::{Caption, Inputs};
+use crate::inputs::Inputs;
 use crate::options::{By, Common, Syntax};
 use crate::output::Output;
-use crate::render::listing::{self, Sources};
+use crate::render::listing::Sources;
 use crate::view::{Spec, View};
 
 const SIGNAL_CHECK: Duration = Duration::from_millis(100);
@@ -57,21 +58,21 @@ impl View for Browse {
         By::Thread.split(&mut wanted.split);
         wanted.with_wall = true;
         let profile = inputs.profile_with(&query, &wanted, |source, _| {
-            sources.searches.extend(source.recording().map(|log| log.search().clone()));
+            sources.add_input(source);
             Ok(())
         })?;
         out.messages.console.hide_progress();
-        wanted.detail = Detail::Address;
         let is_intel = self.syntax.is_intel();
-        let mut annotator = Annotator { inputs: &inputs, wanted, profile: None, sources, is_intel };
+        let mut texts =
+            Texts { inputs: &inputs, query: wanted, by_address: None, sources, is_intel };
         let mut screen = Screen::new(Model::new(&profile, &inputs));
-        let outcome = interact(&mut screen, &mut annotator);
+        let outcome = interact(&mut screen, &mut texts);
         outcome.and(ratatui::try_restore()).map_err(Error::Terminal)
     }
 }
 
 /// Returns when the user leaves.
-fn interact(screen: &mut Screen<'_>, annotator: &mut Annotator<'_>) -> io::Result<()> {
+fn interact(screen: &mut Screen<'_>, texts: &mut Texts<'_>) -> io::Result<()> {
     let must_end = Arc::new(AtomicBool::new(false));
     for &signal in signal_hook::consts::TERM_SIGNALS {
         signal_hook::flag::register(signal, must_end.clone())?;
@@ -88,53 +89,12 @@ fn interact(screen: &mut Screen<'_>, annotator: &mut Annotator<'_>) -> io::Resul
         if key.modifiers == KeyModifiers::CONTROL && key.code == KeyCode::Char('c') {
             return Ok(());
         }
-        match screen.press(key.code) {
+        let text = match screen.press(key.code) {
             Some(Action::Quit) => return Ok(()),
-            Some(Action::Annotate(function)) => {
-                let text = annotator.text(&screen.model, function);
-                screen
-                    .show_code(&text.unwrap_or_else(|error| printable(&error.to_string()).into()));
-            }
-            None => {}
-        }
-    }
-}
-
-/// Counts again, by address, when code is first asked for.
-struct Annotator<'a> {
-    inputs: &'a Inputs<'a>,
-    wanted: Query,
-    profile: Option<Profile>,
-    sources: Sources,
-    is_intel: bool,
-}
-
-impl Annotator<'_> {
-    fn text(&mut self, model: &Model<'_>, function: FunctionId) -> Result<String, Error> {
-        let profile = match &mut self.profile {
-            Some(profile) => profile,
-            none => none.insert(self.inputs.count(&self.wanted, |_, _| Ok(()))?),
+            Some(Action::Annotate(function)) => texts.code(&screen.model, function),
+            Some(Action::ShowWaits) => texts.waits(&screen.model, terminal.size()?.width.into()),
+            None => continue,
         };
-        let profile = &*profile;
-        let is_shown = profile.groups().map(|group| model.shows(group));
-        let costs =
-            Costs::new(profile, |row| if is_shown[row.group] { profile.amount(row) } else { 0 });
-        let identity = |profile: &Profile, id: FunctionId| {
-            let function = &profile[id];
-            let image = function.image.map(|image| profile[image].path.clone());
-            (function.name.clone(), function.start, image)
-        };
-        let wanted = identity(model.profile, function);
-        let listings =
-            listing::listings(profile, &costs, |id| identity(profile, id) == wanted, self.is_intel);
-        if listings.is_empty() {
-            return Ok(printable(&format!("{} has no address, and so no code", wanted.0)).into());
-        }
-        let caption =
-            Caption { total: costs.total(), ..Caption::new(profile, model.event(), Vec::new()) };
-        let mut text = Vec::new();
-        listing::write_text(&listings, &caption, &mut self.sources, None, &mut text)?;
-        let warnings = self.sources.warnings(&listings).join("; ");
-        Ok(format!("{}\n{}", String::from_utf8_lossy(&text), printable(&warnings)))
+        screen.text = Some(text.unwrap_or_else(|error| Text::new("Not shown", &error.to_string())));
     }
 }

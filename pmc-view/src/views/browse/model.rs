@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use pmc_profile::{Cost, Costs, FunctionId, Group, Profile, Table, Task};
 
+use super::tree::Tree;
 use crate::inputs::Inputs;
 use crate::render::labels;
 
@@ -12,6 +13,16 @@ use crate::render::labels;
 pub struct Entry {
     pub function: FunctionId,
     pub cost: Cost<u64>,
+    pub nesting: Option<Nesting>,
+}
+
+/// Where an entry lies in the call tree.
+#[derive(Clone, Copy, Debug)]
+pub struct Nesting {
+    pub node: usize,
+    pub depth: usize,
+    /// `None` if it has no callees.
+    pub is_open: Option<bool>,
 }
 
 pub struct Model<'a> {
@@ -28,7 +39,9 @@ pub struct Model<'a> {
     pub search: String,
     pub sorts_by_total: bool,
     pub costs: Costs<'a, u64>,
+    /// The functions, or the lines of the call tree while there is one.
     pub table: Vec<Entry>,
+    pub tree: Option<Tree>,
 }
 
 impl<'a> Model<'a> {
@@ -54,6 +67,7 @@ impl<'a> Model<'a> {
             sorts_by_total: false,
             costs: Costs::of(profile),
             table: Vec::new(),
+            tree: None,
         };
         model.refresh();
         model
@@ -81,13 +95,25 @@ impl<'a> Model<'a> {
             let is_shown = is_shown[row.group] && zoomed.iter().all(|has| has[row.stack]);
             if is_shown { profile.amount(row) } else { 0 }
         });
-        let wanted = self.search.to_lowercase();
+        if let Some(tree) = &mut self.tree {
+            *tree = Tree::new(&self.costs);
+            self.table = tree.entries(profile);
+            return;
+        }
+        let wanted = self.search.trim().to_lowercase();
         let mut table = by_total(self.costs.functions().entries().map(|(id, cost)| (id, *cost)));
         table.retain(|entry| self.labels[entry.function].to_lowercase().contains(&wanted));
         if !self.sorts_by_total {
             table.sort_by_key(|entry| Reverse(entry.cost.own));
         }
         self.table = table;
+    }
+
+    pub fn set_open(&mut self, node: usize, is_open: bool) {
+        if let Some(tree) = &mut self.tree {
+            tree.set_open(node, is_open);
+            self.table = tree.entries(self.profile);
+        }
     }
 
     /// The callers of `function`, and its callees.
@@ -98,7 +124,8 @@ impl<'a> Model<'a> {
 
 fn by_total(costs: impl IntoIterator<Item = (FunctionId, Cost<u64>)>) -> Vec<Entry> {
     let costs = costs.into_iter().filter(|(_, cost)| cost.total > 0);
-    let mut entries: Vec<_> = costs.map(|(function, cost)| Entry { function, cost }).collect();
+    let mut entries: Vec<_> =
+        costs.map(|(function, cost)| Entry { function, cost, nesting: None }).collect();
     entries.sort_by_key(|entry| (Reverse(entry.cost.total), entry.function));
     entries
 }

@@ -4,6 +4,8 @@ use pmc_profile::FunctionId;
 use ratatui::crossterm::event::KeyCode;
 
 use super::model::{Entry, Model};
+use super::texts::Text;
+use super::tree::Tree;
 
 pub const TABLE: usize = 0;
 /// The table, the callers and the callees.
@@ -13,12 +15,7 @@ const PANES: usize = 3;
 pub enum Action {
     Quit,
     Annotate(FunctionId),
-}
-
-/// An annotated function.
-pub struct Code {
-    pub lines: Vec<String>,
-    pub cursor: usize,
+    ShowWaits,
 }
 
 pub struct Screen<'a> {
@@ -26,7 +23,8 @@ pub struct Screen<'a> {
     pub cursors: [usize; PANES],
     pub pane: usize,
     pub is_typing: bool,
-    pub code: Option<Code>,
+    /// It covers the panes.
+    pub text: Option<Text>,
     neighbours: [Vec<Entry>; 2],
 }
 
@@ -34,7 +32,7 @@ impl<'a> Screen<'a> {
     pub fn new(model: Model<'a>) -> Self {
         let (cursors, neighbours) = Default::default();
         let mut screen =
-            Self { model, cursors, pane: TABLE, is_typing: false, code: None, neighbours };
+            Self { model, cursors, pane: TABLE, is_typing: false, text: None, neighbours };
         screen.find_neighbours();
         screen
     }
@@ -54,20 +52,27 @@ impl<'a> Screen<'a> {
         self.cursors[1..].fill(0);
     }
 
-    /// With the cursor on its hottest line.
-    pub fn show_code(&mut self, text: &str) {
-        let lines: Vec<String> = text.lines().map(Into::into).collect();
-        let share = |line: &String| line.split_once('%')?.0.trim().parse::<f64>().ok();
-        let shares = lines.iter().map(|line| share(line).unwrap_or(0.0)).enumerate();
-        let cursor = shares.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(index, _)| index);
-        self.code = Some(Code { lines, cursor });
+    /// Opens or closes the branch under the cursor, or else moves inwards or outwards.
+    fn turn(&mut self, is_inwards: bool) {
+        let (cursor, table) = (self.cursors[TABLE], &self.model.table);
+        let Some(own) = table.get(cursor).and_then(|entry| entry.nesting) else { return };
+        let is_outer = |entry: &Entry| entry.nesting.is_some_and(|other| other.depth < own.depth);
+        match (is_inwards, own.is_open) {
+            (true, Some(true)) => self.cursors[TABLE] += 1,
+            (true, None) => {}
+            (true, Some(false)) | (false, Some(true)) => self.model.set_open(own.node, is_inwards),
+            (false, _) => {
+                self.cursors[TABLE] = table[..cursor].iter().rposition(is_outer).unwrap_or(cursor)
+            }
+        }
+        self.find_neighbours();
     }
 
     pub fn press(&mut self, key: KeyCode) -> Option<Action> {
-        if let Some(code) = &mut self.code {
-            match moved(key, code.cursor, code.lines.len()) {
-                Some(line) => code.cursor = line,
-                None => self.code = None,
+        if let Some(text) = &mut self.text {
+            match moved(key, text.cursor, text.lines.len()) {
+                Some(line) => text.cursor = line,
+                None => self.text = None,
             }
             return None;
         }
@@ -94,11 +99,24 @@ impl<'a> Screen<'a> {
             KeyCode::Esc | KeyCode::Char('/') => {
                 model.search.clear();
                 self.is_typing = key != KeyCode::Esc;
+                model.tree = None;
                 self.pane = TABLE;
             }
-            KeyCode::Tab => self.pane = (self.pane + 1) % PANES,
-            KeyCode::BackTab => self.pane = (self.pane + PANES - 1) % PANES,
+            KeyCode::Tab | KeyCode::BackTab => {
+                self.pane = (self.pane + if key == KeyCode::Tab { 1 } else { PANES - 1 }) % PANES;
+                return None;
+            }
+            KeyCode::Left | KeyCode::Right | KeyCode::Char('h' | 'l') => {
+                self.turn(matches!(key, KeyCode::Right | KeyCode::Char('l')));
+                return None;
+            }
+            KeyCode::Char('c') => {
+                model.tree = model.tree.is_none().then(|| Tree::new(&model.costs));
+                model.search.clear();
+                self.pane = TABLE;
+            }
             KeyCode::Enter => {
+                model.tree = None;
                 model.search.clear();
                 kept = chosen.or(kept);
                 self.pane = TABLE;
@@ -109,6 +127,7 @@ impl<'a> Screen<'a> {
             }
             KeyCode::Char('u') => _ = model.zoom.pop(),
             KeyCode::Char('s') => {
+                model.tree = None;
                 model.sorts_by_total = !model.sorts_by_total;
                 kept = None;
             }
@@ -118,6 +137,11 @@ impl<'a> Screen<'a> {
                 model.thread = model.thread.checked_sub(1).unwrap_or(model.threads.len() - 1);
             }
             KeyCode::Char('a') => return chosen.map(Action::Annotate),
+            KeyCode::Char('w') => return Some(Action::ShowWaits),
+            KeyCode::Char('?') => {
+                self.text = Some(Text::of_keys());
+                return None;
+            }
             KeyCode::Char('q') => return Some(Action::Quit),
             _ => return None,
         }

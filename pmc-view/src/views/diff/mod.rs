@@ -5,6 +5,7 @@ mod changes;
 mod comparison;
 mod heading;
 mod noise;
+mod page;
 mod picture;
 mod runs;
 mod scale;

@@ -12,13 +12,11 @@ use super::table::share;
 use crate::options::PruningOptions;
 use crate::render::flame::{self, Paint, Picture};
 
-/// A frame is as wide as the mean of its sides, so that what is gone shows too.
-pub fn draw(
-    comparison: &Comparison,
-    title: &str,
+/// The frames, and how each looks. It is as wide as the mean of its sides, so that what is gone shows too.
+pub fn frames<'a>(
+    comparison: &'a Comparison,
     pruning: &PruningOptions,
-    out: &mut dyn Write,
-) -> io::Result<()> {
+) -> (Vec<Node<Sides>>, impl Fn(&Node<Sides>) -> Paint + use<'a>) {
     let nodes = grow(comparison, pruning);
     // A frame that has the same samples as its caller is no further chance of a false alarm.
     let is_own_test =
@@ -30,7 +28,7 @@ pub fn draw(
             .filter(|node| matches!(node.branch, Branch::Frame(_)))
             .map(|node| node.cost.total),
     );
-    let paint = |node: &Node<Sides>| {
+    let paint = move |node: &Node<Sides>| {
         let sides = &node.cost.total;
         let is_noise = comparison.is_noise(sides, risk(sides));
         // A change by half of its size is the strongest colour.
@@ -39,6 +37,16 @@ pub fn draw(
         let note = if is_noise { ", within noise" } else { "" };
         Paint { colour, words: format!("{}{note}", words(comparison, sides)) }
     };
+    (nodes, paint)
+}
+
+pub fn draw(
+    comparison: &Comparison,
+    title: &str,
+    pruning: &PruningOptions,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let (nodes, paint) = frames(comparison, pruning);
     let inputs = [0, 1].map(|side| {
         let names = comparison.names(side);
         let more =
@@ -81,7 +89,7 @@ fn grow(comparison: &Comparison, options: &PruningOptions) -> Vec<Node<Sides>> {
     joint
 }
 
-fn words(comparison: &Comparison, sides: &Sides) -> String {
+pub fn words(comparison: &Comparison, sides: &Sides) -> String {
     let (values, change) = match comparison.scale {
         Scale::Shares => (sides.values().map(share), format!("{:+.2}", comparison.points(sides))),
         _ => (

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use pmc_profile::{Detail, ImportKind, Profile, Query};
+use pmc_profile::{ImportKind, Profile, Query};
 
 use super::builds::inlined_on_one_side;
 use crate::error::{Error, refuse_if};
-use crate::inputs::{Caption, Inputs, expand};
+use crate::inputs::{Caption, Doubts, Inputs, expand};
 use crate::options::{By, Choice, Files};
 use crate::output::Messages;
 
@@ -27,6 +27,7 @@ pub struct Run {
     pub side: usize,
     pub name: String,
     pub caption: Caption,
+    pub warnings: Vec<String>,
     /// The time that it covers, if that is known.
     pub seconds: Option<f64>,
     /// Whether it covers a piece of work from its start to its end, as far as it tells.
@@ -48,19 +49,21 @@ pub fn count<'a>(
     messages: &'a Messages<'a>,
 ) -> Result<(Vec<Run>, Vec<Profile>), Error> {
     let counter = Counter { sides, is_pair, by, messages };
-    let (runs, profiles) = counter.count_all(false)?;
+    let (mut runs, mut profiles) = counter.count_all(false)?;
+    if let Some(image) = inlined_on_one_side(&profiles) {
+        let note =
+            format!("only one side has DWARF for {image}, so inlined frames are left out of both");
+        messages.note(&note);
+        drop(profiles);
+        (runs, profiles) = counter.count_all(true)?;
+    }
     if let Some(other) =
         runs.iter().find(|run| run.caption.event != runs[0].caption.event && !is_pair)
     {
         let events = format!("{} and {}", runs[0].caption.event, other.caption.event);
         messages.warn(&format!("comparing different events: {events}"));
     }
-    let Some(image) = inlined_on_one_side(&profiles) else { return Ok((runs, profiles)) };
-    messages.note(&format!(
-        "only one side has DWARF for {image}, so inlined frames are left out of both"
-    ));
-    drop(profiles);
-    counter.count_all(true)
+    Ok((runs, profiles))
 }
 
 /// A folder of segments is one run, but in a folder of other logs each is one.
@@ -81,7 +84,13 @@ impl<'a> Counter<'a> {
         for (side, own) in self.sides.iter().enumerate() {
             for path in &one_for_each_run(own.paths)? {
                 let inputs = self.open(side, path, runs.first().map(|run| &*run.caption.event))?;
-                let profile = inputs.profile(&self.query(&inputs, no_inline))?;
+                let (query, mut doubts) = (self.query(&inputs, no_inline), Doubts::default());
+                let profile = inputs.profile_with(&query, &query, |source, profile| {
+                    doubts.add_input(source, profile);
+                    Ok(())
+                })?;
+                let mut warnings = self.messages.take_warnings();
+                warnings.extend(doubts.by_event(&profile).into_values().flatten());
                 let name = match path.to_str() {
                     Some("-") => inputs.summaries[0].title(),
                     _ => path.display().to_string(),
@@ -90,6 +99,7 @@ impl<'a> Counter<'a> {
                     side,
                     name,
                     caption: inputs.caption(&profile),
+                    warnings,
                     seconds: inputs.chosen_seconds(),
                     is_of_whole_work: inputs.is_of_whole_work(),
                 });
@@ -118,13 +128,8 @@ impl<'a> Counter<'a> {
 
     fn query(&self, inputs: &Inputs<'_>, no_inline: bool) -> Query {
         let mut query = inputs.query();
-        self.by.prepare(&mut query);
+        self.by.prepare_with_idle(&mut query);
         query.no_inline |= no_inline;
-        // Only the stacks tell which samples are idle.
-        if query.detail == Detail::NoStacks {
-            query.detail = Detail::Function;
-            query.no_inline |= query.filter.is_empty();
-        }
         query
     }
 }

@@ -12,7 +12,7 @@ use crate::options::By;
 use crate::output::{Format, Output};
 use crate::render::{lines, markdown, table};
 
-const TITLES: [&str; 2] = ["Before", "After"];
+pub const TITLES: [&str; 2] = ["Before", "After"];
 /// The columns before the names.
 const NUMBERS: usize = 4;
 
@@ -33,7 +33,7 @@ impl Table<'_> {
         }
     }
 
-    fn header(&self) -> Vec<&str> {
+    pub fn header(&self) -> Vec<&str> {
         let numbers: [_; NUMBERS] = match self.comparison.scale {
             Scale::Shares => ["Count", "Before", "After", "Change"],
             _ => ["Before", "After", "Growth", "Change"],
@@ -43,7 +43,10 @@ impl Table<'_> {
         [&numbers, names].concat()
     }
 
-    fn cells(&self, Change { key, cost, compared, judged, verdict }: &Change<'_>) -> Vec<String> {
+    pub fn cells(
+        &self,
+        Change { key, cost, compared, judged, verdict }: &Change<'_>,
+    ) -> Vec<String> {
         let comparison = self.comparison;
         let mark = ["", "~ ", "? ", "* "][*verdict as usize];
         let value =
@@ -65,7 +68,7 @@ impl Table<'_> {
         cells
     }
 
-    fn legend(&self) -> Vec<String> {
+    pub fn legend(&self) -> Vec<String> {
         let of = if self.of_totals { "total" } else { "self" };
         let what = match self.comparison.scale {
             Scale::Shares => format!("Change is in points of the {of} share"),

@@ -10,13 +10,13 @@ use super::comparison::{Comparison, Counting};
 use super::runs::{self, Run, Side, TWO_INPUTS};
 use super::scale::{Per, Scale};
 use super::table::Table;
-use super::{changes, picture};
+use super::{changes, page, picture};
 use crate::error::{Error, refuse_if};
 use crate::options::{By, Common, Limit, PruningOptions, values};
 use crate::output::{Format, Messages, Output};
 use crate::view::{Product, Spec, View};
 
-/// Whether it got slower and where, as a table or a flame graph
+/// Whether it got slower and where, as a table, a flame graph or a page
 #[derive(Debug, Args)]
 #[command(override_usage = "pmc-view diff [OPTIONS] <BEFORE> <AFTER>
        pmc-view diff [OPTIONS] --before <LOG>... --after <LOG>...
@@ -49,7 +49,10 @@ pub struct Diff {
     /// Draw a flame graph, as an output whose name ends in .svg also asks
     #[arg(long)]
     flamegraph: bool,
-    /// The heading of the picture
+    /// Write a page with the table and the flame graph, as a name that ends in .html also asks
+    #[arg(long, conflicts_with = "flamegraph")]
+    html: bool,
+    /// The heading of the picture or the page
     #[arg(long, default_value = "What changed")]
     title: String,
     /// A sysroot for the runs before only; repeatable
@@ -77,17 +80,24 @@ impl View for Diff {
     }
 
     fn product(&self) -> Product {
-        Product::text(if self.flamegraph { &["svg"] } else { &[] })
+        Product::text(match (self.flamegraph, self.html) {
+            (true, _) => &["svg"],
+            (_, true) => &["html", "htm"],
+            _ => &[],
+        })
     }
 
     fn take_suffix(&mut self, suffix: &str) {
-        self.flamegraph |= suffix == "svg";
+        if !self.draws() {
+            self.flamegraph = suffix == "svg";
+            self.html = suffix == "html" || suffix == "htm";
+        }
     }
 
     fn run(&self, out: &mut Output<'_>) -> Result<(), Error> {
-        refuse_if(self.flamegraph && !out.is_text(), "this view does not have that --format")?;
+        refuse_if(self.draws() && !out.is_text(), "this view does not have that --format")?;
         self.common.choice.require_one_event()?;
-        let has_stray_depth = !self.flamegraph && self.pruning.depth.is_some();
+        let has_stray_depth = !self.draws() && self.pruning.depth.is_some();
         refuse_if(has_stray_depth, "--depth is for the picture of --flamegraph")?;
         let by = match &self.by {
             _ if self.flamegraph => &By::Function,
@@ -97,9 +107,10 @@ impl View for Diff {
         let sides = self.sides()?;
         let is_pair = self.common.logs.len() == 1 && !self.compares_ranges();
         let (runs, mut profiles) = runs::count(&sides, is_pair, by, out.messages)?;
-        out.is_private = by.shows_frames() && profiles.iter().any(privacy::has_kernel_addresses);
+        out.is_private =
+            (by.shows_frames() || self.html) && profiles.iter().any(privacy::has_kernel_addresses);
         let (scale, countings) = self.countings(&runs, &profiles)?;
-        if self.flamegraph {
+        if self.draws() {
             profiles = profiles.into_iter().map(Profile::without_unknown_runs).collect();
         }
         let comparison =
@@ -115,6 +126,16 @@ impl View for Diff {
             comparison.points(&change.judged).abs() >= self.pruning.min_percent.unwrap_or(0.0)
                 && (!out.format.is_for_people() || change.compared.amounts != [0.0; 2])
         });
+        if self.html {
+            let table = Table {
+                comparison: &comparison,
+                by,
+                of_totals: self.total,
+                shown,
+                hidden: Vec::new(),
+            };
+            return Ok(page::write(&table, &self.title, &self.pruning, out)?);
+        }
         let hidden = self.limit.split_off(&mut shown, out.format);
         Ok(Table { comparison: &comparison, by, of_totals: self.total, shown, hidden }
             .write(out)?)
@@ -137,6 +158,10 @@ fn gate(comparison: &Comparison, limit: f64, messages: &Messages<'_>) -> Option<
 }
 
 impl Diff {
+    fn draws(&self) -> bool {
+        self.flamegraph || self.html
+    }
+
     fn compares_ranges(&self) -> bool {
         self.common.logs.len() == 1 && self.common.choice.by_range().len() == 2
     }

@@ -8,7 +8,8 @@ use pmc_output::text::{counted, number, percent, printable};
 use pmc_profile::{Event, State, Unit};
 use serde_json::{Value, json};
 
-use super::places::{Key, Place, Places, Stack, Waker, Woken};
+use super::places::{Key, Place, Places, Woken};
+use super::wakers::{Stack, Waker};
 use crate::IndexMap;
 use crate::inputs::Caption;
 use crate::output::{Format, Output};

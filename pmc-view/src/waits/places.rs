@@ -9,88 +9,13 @@ use regex::Regex;
 
 use super::idle;
 use super::kinds::Kind;
+use super::wakers::{Stack, Waker};
 use crate::IndexMap;
 use crate::options::By;
 
-/// The functions from which the scheduler takes over a waking.
-const WAKING: [&str; 6] = [
-    "try_to_wake_up",
-    "wake_up_new_task",
-    "setrunnable",
-    "sched_wakeup",
-    "sched_add",
-    "turnstile_unpend",
-];
-/// The starts of the names with which an interrupt enters the kernel.
-const INTERRUPTS: [&str; 12] = [
-    "asm_common_interrupt",
-    "asm_fred_entrypoint",
-    "asm_sysvec_",
-    "el0t_64_irq",
-    "el1h_64_irq",
-    "handle_el0_irq",
-    "handle_el1h_irq",
-    "handleevents",
-    "intr_irq_handler",
-    "lapic_handle_",
-    "Xapic_isr",
-    "Xtimerint",
-];
 static SEMAPHORE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("sem_(timed|clock)?wait|do_sem2_wait|semtimedop").expect("it is valid")
 });
-const INTERRUPT: &str = "[interrupt]";
-
-/// A stack by its names, root first.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Stack {
-    pub names: Vec<Arc<str>>,
-    /// The frames that precede the kernel's.
-    pub user_depth: usize,
-}
-
-impl Stack {
-    fn of(profile: &Profile, stack: StackId) -> Self {
-        let frames: Vec<_> = profile.frames(stack).collect();
-        let user_depth = frames.iter().take_while(|frame| !frame.location.is_kernel).count();
-        Self { names: frames.iter().map(|frame| frame.function.name.clone()).collect(), user_depth }
-    }
-
-    /// The innermost that passes.
-    fn position_in_kernel(&self, test: impl Fn(&str) -> bool) -> Option<usize> {
-        (self.user_depth..self.names.len()).rfind(|&at| test(&self.names[at]))
-    }
-}
-
-/// The threads of one name, in one stack.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Waker {
-    pub process: String,
-    pub thread: String,
-    pub stack: Stack,
-}
-
-impl Waker {
-    fn of(profile: &Profile, sample: &TimedSample) -> Self {
-        let mut stack = Stack::of(profile, sample.stack);
-        if let Some(at) = stack.position_in_kernel(|name| WAKING.contains(&name)) {
-            stack.names.truncate(at + 1);
-        }
-        let group = &profile[sample.group];
-        let is_entry = |name: &str| INTERRUPTS.iter().any(|start| name.starts_with(start));
-        // An interrupt only borrows the thread that it finds.
-        let Some(entry) = stack.position_in_kernel(is_entry) else {
-            let [process, thread] = [By::Process, By::Thread].map(|by| by.value(group).into());
-            return Self { process, thread, stack };
-        };
-        let stack = Stack { names: stack.names.split_off(entry), user_depth: 0 };
-        Self { process: INTERRUPT.into(), thread: INTERRUPT.into(), stack }
-    }
-
-    pub fn is_interrupt(&self) -> bool {
-        self.thread == INTERRUPT
-    }
-}
 
 /// What the waits that one waker ended add up to.
 #[derive(Default)]
