@@ -1,6 +1,7 @@
 """Labels, instruction traces and the HTML page."""
 
 import os
+import statistics
 
 import analysis
 from measure import REPOSITORY, Report, check, fastest, make, shell
@@ -56,9 +57,13 @@ def page(report: Report) -> None:
     report.heading("The HTML page of the wide log, in headless Chromium")
     wide = analysis.generate("wide", analysis.IMAGES)
     report.note("seconds to write it", fastest(f"pmc-view html {wide} -o wide.html", runs=1)[0])
-    report.note("its size, MB", os.path.getsize("wide.html") / 1e6)
-    loaded, slowest = map(
-        float, shell(f"node {REPOSITORY}/tests/browser/look.cjs wide.html").split()
-    )
-    report.note("seconds to load it", loaded / 1000)
-    report.note("seconds for its slowest control", slowest / 1000)
+    report.at_most("its size, MB", os.path.getsize("wide.html") / 1e6, 10)
+    look = f"node {REPOSITORY}/tests/browser/look.cjs wide.html"
+    times: dict[str, list[float]] = {}
+    for line in shell(f"{look}; {look}; {look}").splitlines():
+        milliseconds, control = line.split(" ", 1)
+        times.setdefault(control, []).append(float(milliseconds))
+    medians = {control: statistics.median(own) for control, own in times.items()}
+    report.at_most("ms to load it", medians.pop("load"), 2000)
+    for control, median in medians.items():
+        report.at_most(f"ms to answer: {control}", median, 100)

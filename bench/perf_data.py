@@ -24,6 +24,8 @@ def run(report: Report) -> None:
             f"perf record -q -N -e cpu-clock {options} -m 32M --max-size {SIZE} -o {path} {LOAD}"
         )
         make(path, f"{record} || test -s {path}")
+        # perf ends the shell, but its last build goes on.
+        shell("while pgrep -fx 'go build -a std'; do sleep 1; done")
         report.heading(f"perf.data of 500 MB with {kind}")
         # perf would start addr2line for inlined frames, and take far longer. We still find them.
         # Its trees of callers would need more than 24 GB.

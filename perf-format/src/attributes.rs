@@ -79,6 +79,8 @@ pub struct Attributes {
     pub excludes_user: bool,
     /// Whether it leaves out the kernel.
     pub excludes_kernel: bool,
+    /// Whether its call chains leave out the user's part, as for `--kernel-callchains`.
+    pub excludes_user_chains: bool,
     /// Whether it waited for its task to exec.
     pub starts_at_exec: bool,
     /// Whether its ring was written from the end, as for `--overwrite`.
@@ -110,6 +112,7 @@ impl Attributes {
             is_inherited: flag(1),
             excludes_user: flag(4),
             excludes_kernel: flag(5),
+            excludes_user_chains: flag(22),
             starts_at_exec: flag(12),
             writes_backward: flag(27),
             is_monotonic: flag(25) && at(92).u32()? == CLOCK_MONOTONIC,

@@ -23,6 +23,7 @@
 pub mod advice;
 mod content;
 mod error;
+mod heap;
 mod live;
 mod mode;
 pub mod names;
@@ -40,6 +41,7 @@ mod unfinished;
 
 pub use content::{Content, Kind, names_format};
 pub use error::Error;
+pub use heap::return_freed_memory;
 pub use live::{LiveFile, LiveOptions};
 pub use parallel::write_parts;
 pub use place::Standard;

@@ -64,6 +64,7 @@ impl Write for Results<'_> {
 
 fn main() -> ExitCode {
     pmc_image::survive_truncation();
+    pmc_output::return_freed_memory();
     let mut invocation = pmc_view::parse(std::env::args_os()).unwrap_or_else(|error| error.exit());
     let console = StandardError::default();
     let is_terminal = io::stdout().is_terminal();

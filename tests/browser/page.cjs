@@ -1,47 +1,50 @@
-// page.cjs FILE: uses the page of the views' busy fixture as a person would.
-const assert = require("node:assert/strict");
-const { withPage } = require("./launch.cjs");
+// Reads the parts of a page as a person sees them.
+const { execSync } = require("node:child_process");
 
-withPage(process.argv[2], async (page) => {
-  const status = () => page.innerText("#status");
-  const rows = async (id) => (await page.locator(`#${id} tbody tr`).allInnerTexts()).map((row) => row.split("\t").join(" "));
-  await page.getByText("100 samples", { exact: true }).waitFor();
-  assert.equal((await rows("functions"))[0], "40.0% 60.0% b app.so");
-  await page.click("summary");
-  assert.match(await page.innerText("#health pre"), /Losses/);
-  await page.click("summary");
+/** The cells of each row that a list has in sight. */
+exports.rows = (page, id) =>
+  page.$$eval(`#${id} .row`, (rows) => rows.map((row) => [...row.children].map((cell) => cell.textContent)));
 
-  await page.click("[data-sort=total]");
-  assert.equal((await rows("functions"))[0], "0.0% 90.0% main app.so");
-  await page.click("#functions td[title=b]");
-  assert.deepEqual([await rows("callers"), await rows("callees")], [["40.0% 40.0% a", "0.0% 20.0% main"], ["20.0% 20.0% c"]]);
+/** The same for all its rows, by scrolling. A cell is its tooltip where it has one. */
+exports.allRows = (page, id) =>
+  page.$eval(`#${id} .window`, (window) => {
+    const rows = [];
+    for (let top = 0; top < window.scrollHeight; top += window.clientHeight) {
+      window.scrollTop = top;
+      window.dispatchEvent(new Event("scroll"));
+      for (const row of window.querySelectorAll(".row")) {
+        rows[row.ariaPosInSet - 1] = [...row.children].map((cell) => cell.title || cell.textContent);
+      }
+    }
+    return rows;
+  });
 
-  await page.click("#flame", { position: { x: 300, y: 2.5 * 17 } });
-  assert.equal(await status(), "100 samples · zoomed to 70 samples in a");
-  await page.fill("#search", "^b$");
-  assert.match(await status(), /57.1% match/);
-  await page.click("#reset");
+/** The row under a list's cursor, in one line. */
+exports.cursor = async (page, id) =>
+  (await page.locator(`#${id} [aria-selected=true] > *`).allTextContents()).join(" ").replace(/\s+/g, " ").trim();
 
-  const box = await page.locator("#timeline").boundingBox();
-  await page.mouse.move(box.x + 0.4 * box.width, box.y + 20);
-  await page.mouse.down();
-  await page.mouse.move(box.x + 0.6 * box.width, box.y + 20);
-  await page.mouse.up();
-  assert.match(await status(), /^30 samples · --time 1\.\d+\.\.2\.\d+$/);
-  await page.click("#timeline");
+/** Opens the page anew at another address. */
+exports.visit = async (page, hash) => {
+  const url = `${page.url().split("#")[0]}#${hash}`;
+  await page.goto("about:blank");
+  await page.goto(url);
+  await exports.loaded(page);
+};
 
-  await page.selectOption("#thread", "red (1)");
-  assert.equal(await status(), "40 samples");
-  await page.click("#reset");
-  await page.selectOption("#label", "tenant=beta");
-  assert.equal(await status(), "30 samples");
-  await page.click("#reset");
-  await page.selectOption("#event", { index: 1 });
-  assert.equal(await status(), "7 samples");
-  assert.match(await page.innerText("#event"), /<script>/);
+exports.loaded = (page) => page.waitForFunction(() => document.getElementById("status").textContent !== "Loading…");
 
-  const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
-  const light = await background();
-  await page.click("#theme");
-  assert.notEqual(await background(), light);
-});
+exports.press = async (page, keys) => {
+  for (const key of keys.split(" ")) await page.keyboard.press(key);
+};
+
+/** Presses Tab until an element has the focus. */
+exports.tabTo = async (page, selector) => {
+  for (let left = 60; left > 0; left--) {
+    await page.keyboard.press("Tab");
+    if (await page.$eval(selector, (wanted) => wanted === document.activeElement)) return;
+  }
+  throw new Error(`Tab never reaches ${selector}`);
+};
+
+/** What the command line says. */
+exports.view = (words) => JSON.parse(execSync(`pmc-view ${words} --format json`, { stdio: "pipe", maxBuffer: 1 << 28 }));

@@ -12,14 +12,11 @@ use super::mend::Link;
 use super::place::Place;
 use super::query::{Detail, Query};
 use super::shared::{Counts, GroupKey, RowKey, Shared};
-use super::stacker::{Shard, Stacker, position};
+use super::stacker::{RowStacks, Run, Stacker, position};
 use super::symbolize::Symbols;
 use crate::error::Error;
 use crate::history::{Code, Context, LoggedImageId, Recording};
-use crate::input::StackEnd;
-use crate::model::{
-    Cut, Group, GroupId, ImageId, Labels, Profile, Row, StackId, Task, TimedSample,
-};
+use crate::model::{Group, GroupId, ImageId, Labels, Profile, Row, StackId, Task, TimedSample};
 
 impl Recording {
     /// Makes a second pass, and counts the samples that `query` selects.
@@ -38,6 +35,7 @@ impl Recording {
             rows: shared.take_rows(),
             groups: shared.groups.values(),
             leaves: shared.leaves.values(),
+            callers: shared.callers.values(),
             chain_count: shared.chain_count(),
             parts,
         };
@@ -53,6 +51,7 @@ pub struct RawProfile {
     pub rows: Vec<Vec<(RowKey, Counts)>>,
     pub groups: Vec<GroupKey>,
     pub leaves: Vec<Place>,
+    pub callers: Vec<Place>,
     pub chain_count: usize,
     pub parts: Vec<Counted>,
 }
@@ -107,15 +106,8 @@ impl RawProfile {
         profile.normalized()
     }
 
-    /// Returns the stack of each row, and why it is cut.
-    fn add_stacks(
-        &mut self,
-        context: &Context,
-        query: &Query,
-        profile: &mut Profile,
-    ) -> Vec<Vec<(StackId, Option<Cut>)>> {
-        let logged = self.parts.iter().flat_map(|part| &part.places).chain(&self.leaves);
-        let logged = ordered(logged.copied().collect());
+    fn add_stacks(&mut self, context: &Context, query: &Query, profile: &mut Profile) -> RowStacks {
+        let logged = ordered([&self.callers[..], &self.leaves].concat());
         let images = judge_images(&self.evidence(&logged), context);
         let mut image_ids = HashMap::default();
         for (&id, judged) in &images {
@@ -143,18 +135,6 @@ impl RawProfile {
         let symbols = Symbols::new(&all, &image_ids, context, query, profile);
 
         let position_of = |place: &Place| position(&logged, *place);
-        self.parts.par_iter_mut().for_each(|part| {
-            let positions: Vec<_> = part.places.iter().map(position_of).collect();
-            for caller in &mut part.callers {
-                *caller = positions[*caller as usize];
-            }
-        });
-        let mut chains = vec![(&[][..], StackEnd::Unmarked); self.chain_count];
-        for part in &self.parts {
-            for chain in &part.chains {
-                chains[chain.id as usize] = (&part.callers[chain.callers.clone()], chain.end);
-            }
-        }
         let mut next = 0;
         let in_all = |place: &Place| {
             next += all[next..].iter().take_while(|other| *other < place).count();
@@ -163,7 +143,7 @@ impl RawProfile {
         let stacker = Stacker {
             context,
             mends: !query.no_mending,
-            chains,
+            callers: self.callers.par_iter().map(position_of).collect(),
             leaves: self.leaves.par_iter().map(position_of).collect(),
             named_at: logged.iter().map(in_all).collect(),
             logged: &logged,
@@ -171,12 +151,24 @@ impl RawProfile {
             all: &all,
             symbols: &symbols,
         };
-        let shards: Vec<_> = self.rows.par_iter().map(|rows| stacker.shard(rows)).collect();
-        let append = |(shard, rows): (Shard, &Vec<_>)| {
-            self.count_leaves(&shard, rows, &image_ids, profile);
-            shard.append_to(profile)
-        };
-        shards.into_iter().zip(&self.rows).map(append).collect()
+        let stacks = stacker.add_stacks(self.runs(), &self.rows, profile);
+        self.parts = Vec::new();
+        self.count_leaves(&stacks, &image_ids, profile);
+        stacks
+    }
+
+    /// By the ids of their chains.
+    fn runs(&self) -> Vec<Run<'_>> {
+        let mut runs = vec![Run::default(); self.chain_count];
+        for (id, callers) in self.parts.iter().flat_map(|part| part.chains.iter()) {
+            runs[id].callers = callers;
+        }
+        for (shard, rows) in self.rows.iter().enumerate() {
+            for (start, (key, _)) in rows.iter().enumerate().rev() {
+                runs[key.chain as usize].first_row = Some((shard as u8, start as u32));
+            }
+        }
+        runs
     }
 
     fn evidence<'a>(&self, places: &'a [Place]) -> BTreeMap<LoggedImageId, Evidence<'a>> {
@@ -205,13 +197,13 @@ impl RawProfile {
     /// Tells each image how many of its samples have no name.
     fn count_leaves(
         &self,
-        shard: &Shard,
-        rows: &[(RowKey, Counts)],
+        stacks: &RowStacks,
         image_ids: &HashMap<LoggedImageId, ImageId>,
         profile: &mut Profile,
     ) {
-        for ((key, counts), &(stack, _)) in rows.iter().zip(&shard.of_rows) {
-            let function = profile[shard.stacks.last(stack)].function;
+        for ((key, counts), &(stack, _)) in self.rows.iter().flatten().zip(stacks.iter().flatten())
+        {
+            let function = profile[profile.last(stack)].function;
             if !profile[function].is_named
                 && let Some(id) = self.leaves[key.leaf as usize].code().image()
             {
@@ -223,7 +215,7 @@ impl RawProfile {
     fn timed_samples(
         &self,
         kept: Vec<Vec<KeptSample>>,
-        stacks: &[Vec<(StackId, Option<Cut>)>],
+        stacks: &RowStacks,
         groups: &[(GroupId, u32, bool)],
     ) -> Vec<TimedSample> {
         if kept.is_empty() {
@@ -272,5 +264,6 @@ fn named_group(key: &GroupKey, context: &Context, query: &Query) -> Group {
 fn ordered(mut places: Vec<Place>) -> Vec<Place> {
     places.par_sort_unstable();
     places.dedup();
+    places.shrink_to_fit();
     places
 }

@@ -3,11 +3,10 @@
 //! A sample's callers are looked up by a hash of their raw bytes in a cache of fixed size. The
 //! slot also remembers the last function sampled under them, so most samples touch nothing else.
 
-use std::ops::Range;
-
 use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
+use super::chains::Chains;
 use super::place::{LeafRange, Place};
 use super::query::Query;
 use super::shared::{Chain, Counts, GroupKey, RowKey, Shared};
@@ -63,15 +62,6 @@ impl Slot {
     }
 }
 
-/// A chain of callers that this worker was the first to meet.
-#[derive(Clone, Debug)]
-pub struct NewChain {
-    pub id: u32,
-    pub end: StackEnd,
-    /// Its part of [`Counted::callers`], innermost first.
-    pub callers: Range<usize>,
-}
-
 /// One sample by itself.
 #[derive(Clone, Copy, Debug)]
 pub struct KeptSample {
@@ -85,10 +75,8 @@ pub struct KeptSample {
 /// What a worker has found, besides what it has put in the shared tables.
 #[derive(Clone, Debug, Default)]
 pub struct Counted {
-    pub chains: Vec<NewChain>,
-    /// Positions in `places`.
-    pub callers: Vec<u32>,
-    pub places: Vec<Place>,
+    /// Those that it was the first to meet.
+    pub chains: Chains,
     /// Unmapped samples just past the end of an image's code.
     pub overruns: HashMap<LoggedImageId, u64>,
     /// Those of each chunk, if the query keeps them.
@@ -107,9 +95,12 @@ pub struct Counter<'a> {
     kept: Vec<KeptSample>,
     place_numbers: HashMap<Place, u32>,
     leaf_numbers: HashMap<Place, u32>,
+    /// By the numbers of the leaves.
+    leaf_ranges: HashMap<u32, LeafRange>,
     group_numbers: HashMap<GroupKey, u32>,
     last_group: Option<(GroupKey, u32)>,
     scratch: Vec<[u8; 16]>,
+    numbered: Vec<u32>,
 }
 
 impl<'a> Counter<'a> {
@@ -135,9 +126,11 @@ impl<'a> Counter<'a> {
             kept: Vec::new(),
             place_numbers: HashMap::default(),
             leaf_numbers: HashMap::default(),
+            leaf_ranges: HashMap::default(),
             group_numbers: HashMap::default(),
             last_group: None,
             scratch: Vec::new(),
+            numbered: Vec::new(),
         }
     }
 
@@ -310,14 +303,12 @@ impl<'a> Counter<'a> {
             *self.counted.overruns.entry(image).or_default() += 1;
         }
         let old = self.cache[index];
-        let chain = if old.hash == hash {
-            let mut chain = Chain { id: old.chain, ..Chain::default() };
-            self.set_leaf(&mut chain, leaf, sample.context);
-            chain
+        let (chain, range) = if old.hash == hash {
+            let (number, range) = self.find_leaf(leaf, sample.context);
+            (Chain { id: old.chain, leaf: number }, range)
         } else {
             self.find_chain(sample, leaf, mapping)
         };
-        let range = chain.range;
         let leaf_start = pc.wrapping_sub(range.offset_of(leaf).unwrap_or(0).into());
         // Beyond its mapping, an address would be another image's.
         let is_inside = |mapping: &Mapping| {
@@ -341,7 +332,7 @@ impl<'a> Counter<'a> {
         sample: &Sample<'s>,
         leaf: Place,
         near: Option<&'s Mapping>,
-    ) -> Chain {
+    ) -> (Chain, LeafRange) {
         self.scratch.clear();
         sample.for_each_caller(near, |address| self.scratch.push(Place::from(address).to_bytes()));
         let shared = self.shared;
@@ -350,27 +341,31 @@ impl<'a> Counter<'a> {
             if is_new {
                 self.store_chain(chain.id, sample.raw.end);
             }
-            if chain.range.offset_of(leaf).is_none() {
-                self.set_leaf(chain, leaf, sample.context);
-            }
+            let known =
+                self.leaf_ranges.get(&chain.leaf).filter(|own| own.offset_of(leaf).is_some());
+            let range;
+            (chain.leaf, range) = match known {
+                Some(&range) => (chain.leaf, range),
+                None => self.find_leaf(leaf, sample.context),
+            };
+            (*chain, range)
         })
     }
 
     fn store_chain(&mut self, id: u32, end: StackEnd) {
-        let Counted { chains, callers, places, .. } = &mut self.counted;
-        let start = callers.len();
-        callers.extend(self.scratch.iter().map(|&bytes| {
-            *self.place_numbers.entry(Place::from_bytes(bytes)).or_insert_with_key(|&place| {
-                places.push(place);
-                places.len() as u32 - 1
-            })
-        }));
-        chains.push(NewChain { id, end, callers: start..callers.len() });
+        let number =
+            |&bytes| self.shared.callers.number(Place::from_bytes(bytes), &mut self.place_numbers);
+        self.numbered.clear();
+        self.numbered.extend(self.scratch.iter().map(number));
+        self.counted.chains.push(id, &self.numbered, end);
     }
 
-    fn set_leaf(&mut self, chain: &mut Chain, leaf: Place, context: &Context) {
-        chain.range = LeafRange::around(leaf, context, self.query);
-        chain.leaf = self.shared.leaves.number(chain.range.first, &mut self.leaf_numbers);
+    /// The range of a leaf, after its number.
+    fn find_leaf(&mut self, leaf: Place, context: &Context) -> (u32, LeafRange) {
+        let range = LeafRange::around(leaf, context, self.query);
+        let number = self.shared.leaves.number(range.first, &mut self.leaf_numbers);
+        self.leaf_ranges.insert(number, range);
+        (number, range)
     }
 
     #[inline]

@@ -4,7 +4,7 @@
 use foldhash::HashMap;
 
 use super::build::RawProfile;
-use super::counter::{Counted, NewChain};
+use super::counter::Counted;
 use super::place::Place;
 use super::query::Query;
 use super::shared::{Counts, GroupKey, RowKey};
@@ -48,10 +48,9 @@ impl LiveCounts {
         let mut part = Counted { overruns: self.overruns.clone(), ..Counted::default() };
         let (mut raw, mut rows) = (RawProfile::default(), Vec::new());
         for (((group, places, end), &counts), id) in self.stacks.iter().zip(0..) {
-            let callers = part.places.len()..part.places.len() + places.len() - 1;
-            part.places.extend(&places[1..]);
-            part.callers.extend(callers.clone().map(|position| position as u32));
-            part.chains.push(NewChain { id, end: *end, callers });
+            let first = raw.callers.len() as u32;
+            raw.callers.extend(&places[1..]);
+            part.chains.push(id, &Vec::from_iter(first..raw.callers.len() as u32), *end);
             raw.leaves.push(places[0]);
             raw.groups.push(*group);
             rows.push((RowKey { chain: id, leaf: id, offset: 0, group: id }, counts));

@@ -1,6 +1,7 @@
 //! Counts samples by their raw stacks, then mends and names each distinct one once.
 
 mod build;
+mod chains;
 mod chooser;
 mod counter;
 mod fit;

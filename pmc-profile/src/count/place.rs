@@ -9,6 +9,8 @@ use crate::history::{Address, Code, Context, LoggedImageId};
 
 /// An entry of a stack, packed so that places compare by their code and then by their flags.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+// The tables that hold many of these need no padding.
+#[repr(C, packed(4))]
 pub struct Place(u128);
 
 const RETURN: u128 = 2;
@@ -99,7 +101,7 @@ impl Place {
 
     #[inline]
     pub fn to_bytes(self) -> [u8; 16] {
-        self.0.to_le_bytes()
+        { self.0 }.to_le_bytes()
     }
 
     #[inline]

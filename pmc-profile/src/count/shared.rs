@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
-use super::place::{LeafRange, Place};
+use super::place::Place;
 use super::query::Split;
 use crate::history::{EventId, NameId, Sample};
 use crate::model::State;
@@ -49,7 +49,7 @@ impl GroupKey {
     }
 }
 
-/// The numbers of a chain of callers, a [`LeafRange`] and a group.
+/// The numbers of a chain of callers, a range of leaves and a group.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RowKey {
     pub chain: u32,
@@ -107,7 +107,6 @@ impl Counts {
 pub struct Chain {
     pub id: u32,
     pub leaf: u32,
-    pub range: LeafRange,
 }
 
 /// Numbers values. Each thread remembers the numbers that it has asked for.
@@ -155,10 +154,11 @@ impl RowShard {
 #[derive(Debug)]
 pub struct Shared {
     pub groups: Numbering<GroupKey>,
-    /// The first place of each [`LeafRange`].
+    /// The first place of each range of leaves.
     pub leaves: Numbering<Place>,
+    pub callers: Numbering<Place>,
     /// By a hash of their places.
-    chains: Vec<Mutex<HashMap<u128, Chain>>>,
+    chains: Vec<Mutex<HashMap<[u64; 2], Chain>>>,
     chain_count: AtomicU32,
     /// All the rows of a chain are in one shard.
     rows: Vec<Mutex<RowShard>>,
@@ -170,6 +170,7 @@ impl Default for Shared {
         Self {
             groups: Numbering::default(),
             leaves: Numbering::default(),
+            callers: Numbering::default(),
             chains: (0..CHAIN_SHARDS).map(|_| Mutex::default()).collect(),
             chain_count: AtomicU32::new(0),
             rows: (0..ROW_SHARDS).map(|_| Mutex::default()).collect(),
@@ -181,15 +182,14 @@ impl Default for Shared {
 impl Shared {
     /// Lets `update` see the chain with this hash, and tells it whether that is new.
     #[inline]
-    pub fn chain(&self, hash: u128, update: impl FnOnce(&mut Chain, bool)) -> Chain {
+    pub fn chain<T>(&self, hash: u128, update: impl FnOnce(&mut Chain, bool) -> T) -> T {
         let mut shard = lock(&self.chains[(hash >> 64) as usize % CHAIN_SHARDS]);
         let mut is_new = false;
-        let chain = shard.entry(hash).or_insert_with(|| {
+        let chain = shard.entry([hash as u64, (hash >> 64) as u64]).or_insert_with(|| {
             is_new = true;
             Chain { id: self.chain_count.fetch_add(1, Ordering::Relaxed), ..Chain::default() }
         });
-        update(chain, is_new);
-        *chain
+        update(chain, is_new)
     }
 
     pub fn chain_count(&self) -> usize {
@@ -219,6 +219,7 @@ impl Shared {
         let take = |shard| {
             let mut shard: RowShard = std::mem::take(&mut lock(shard));
             shard.join();
+            shard.rows.shrink_to_fit();
             shard.rows
         };
         self.rows.par_iter().map(take).collect()

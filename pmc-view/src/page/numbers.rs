@@ -41,22 +41,26 @@ impl Numbers {
         self.add(depths.len() + 1, frames.map(|frame| frame as u64));
     }
 
-    /// `cells` are in order. A key is its distance from that before, unless an earlier key differs.
-    pub fn add_cells(&mut self, length: usize, cells: impl Iterator<Item = Cell> + Clone) {
-        let pairs = || [Cell::default()].into_iter().chain(cells.clone()).zip(cells.clone());
-        self.add(length, pairs().map(|(last, own)| (own.stack - last.stack).into()));
-        let group = |(last, own): (Cell, Cell)| match own.stack == last.stack {
-            true => own.group - last.group,
-            false => own.group,
-        };
-        self.add(length, pairs().map(|pair| group(pair).into()));
-        let column =
-            |(last, own): (Cell, Cell)| match (own.stack, own.group) == (last.stack, last.group) {
-                true => own.column - last.column,
-                false => own.column,
-            };
-        self.add(length, pairs().map(|pair| column(pair).into()));
-        self.add(length, cells.clone().map(|own| own.tag.into()));
-        self.add(length, cells.map(|own| own.amount));
+    /// For each of so many stacks the number of its cells, and then the cells, which are in order.
+    /// A group or column is its distance from that before, unless an earlier key differs.
+    pub fn add_cells(&mut self, stacks: usize, cells: impl ExactSizeIterator<Item = Cell>) {
+        let (length, mut lengths) = (cells.len(), vec![0; stacks]);
+        let (mut columns, mut last) = (<[Vec<u8>; 4]>::default(), Cell::default());
+        for own in cells {
+            lengths[own.stack as usize] += 1;
+            let is_same_stack = lengths[own.stack as usize] > 1;
+            let group = own.group - if is_same_stack { last.group } else { 0 };
+            let column = own.column - if is_same_stack && group == 0 { last.column } else { 0 };
+            let numbers = [group.into(), column.into(), own.tag.into(), own.amount];
+            for (number, bytes) in numbers.into_iter().zip(&mut columns) {
+                encode_varint(number, bytes);
+            }
+            last = own;
+        }
+        self.add(stacks, lengths.into_iter());
+        for bytes in columns {
+            encode_varint(length as u64, &mut self.0);
+            self.0.extend(bytes);
+        }
     }
 }

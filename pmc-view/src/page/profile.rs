@@ -49,9 +49,15 @@ impl Page<'_> {
             tag: row.is_idle.into(),
             amount: profile.amount(row),
         };
-        numbers.add_cells(profile.rows().len(), profile.rows().iter().map(cell));
-        let wakings = self.wakings.cells(profile, self.axis);
-        numbers.add_cells(wakings.len(), wakings.iter().copied());
+        // The empty stack, and that of `HIDDEN`.
+        let stacks = profile.stacks().count() + 2;
+        numbers.add_cells(stacks, profile.rows().iter().map(cell));
+        numbers.add_cells(stacks, self.wakings.cells(profile, self.axis).into_iter());
+        let mut totals = profile.groups().map(|_| 0);
+        for row in profile.rows() {
+            totals[row.group] += profile.amount(row);
+        }
+        numbers.add(totals.len(), totals.iter().copied());
 
         let events = || inputs.summaries.iter().flat_map(|input| &input.events);
         tables["isSystemWide"] =
@@ -82,9 +88,10 @@ impl Page<'_> {
             entry["image"] = printable(image).into();
             entry
         };
-        let functions = profile.functions().par_iter().zip(labels.par_iter()).map(|(function, label)| {
-            entry(label, function.image.map_or("", |image| profile[image].base_name()))
-        });
+        let functions =
+            profile.functions().par_iter().zip(labels.par_iter()).map(|(function, label)| {
+                entry(label, function.image.map_or("", |image| profile[image].base_name()))
+            });
         functions.chain([entry(HIDDEN, "")]).collect::<Vec<_>>().into()
     }
 

@@ -5,7 +5,9 @@ use std::path::Path;
 use clap::Args;
 use pmc_output::text::printable;
 use pmc_output::{privacy, write_parts};
-use pmc_profile::{FunctionId, Group, Labels, Profile, Query, Split, StackId, Table, TimedSample};
+use pmc_profile::{
+    FunctionId, Group, Labels, Profile, Query, Split, StackId, Table, TimedSample, Unit,
+};
 use rayon::slice::ParallelSliceMut;
 use serde_json::{Value, json};
 
@@ -111,14 +113,16 @@ impl<'a> Lines<'a> {
     }
 
     fn push(&self, sample: &TimedSample, path: &mut Vec<StackId>, out: &mut Vec<u8>) {
-        let [start, no_time, before_stack, between, end] = match self.is_json {
+        let [start, unknown, before_stack, between, end] = match self.is_json {
             true => [r#"{"seconds":"#, "null", r#","stack":["#, ",", "]}\n"],
             false => ["", "-", " ", ";", "\n"],
         };
         let (seconds, fraction) =
             (sample.nanoseconds / 1_000_000_000, sample.nanoseconds % 1_000_000_000);
-        let time = if self.has_times { format!("{seconds}.{fraction:09}") } else { no_time.into() };
-        let weight = sample.weight.to_string();
+        let time = if self.has_times { format!("{seconds}.{fraction:09}") } else { unknown.into() };
+        let has_period =
+            self.profile.weight_unit(&self.profile[sample.group].event) != Unit::Samples;
+        let weight = if has_period { sample.weight.to_string() } else { unknown.into() };
         for piece in [start, &time, &self.groups[sample.group], &weight, before_stack] {
             out.extend_from_slice(piece.as_bytes());
         }

@@ -51,7 +51,9 @@ impl Stack {
     pub fn telling_frames(&self) -> impl Iterator<Item = &str> {
         let end = if self.user_depth > 0 { self.user_depth } else { self.names.len() };
         let frames = self.names[..end].iter().rev().map(|name| &**name);
-        let is_plumbing = |name: &&str| WAKING.contains(name) || name.starts_with('_') || name.starts_with("lll_");
+        let is_plumbing = |name: &&str| {
+            WAKING.contains(name) || name.starts_with('_') || name.starts_with("lll_")
+        };
         let skipped = frames.clone().position(|name| !is_plumbing(&name));
         frames.skip(skipped.unwrap_or(0))
     }

@@ -60,7 +60,11 @@ fn a_folder_is_one_recording_on_the_clock() {
         .warns("from 2026-12-30 23:00:00 UTC to 2026-12-31 00:59");
     view(&scratch, "timeline f").shows("╵23:00").shows("Busiest: --time 2026-12-31T00:20..00:30");
     view(&scratch, "info f").shows("Segments 12").shows("cycles: 320 samples");
-    view(&scratch, "html f").shows("2026-12-31T00:20");
+    assert!(
+        crate::html::tables(&view(&scratch, "html f").ok().out)
+            .to_string()
+            .contains("2026-12-31T00:20")
+    );
 }
 
 #[test]

@@ -1,20 +1,14 @@
-//! The page, the browser and the progress bar.
+//! The browser and the progress bar.
 
 use testkit::Terminal;
 
 use crate::Fixture;
 
-fn with_two_events() -> Fixture {
+pub fn with_two_events() -> Fixture {
     let mut fixture = Fixture::busy();
     fixture.log.event("</script><script>alert(1)</script>");
     fixture.samples(7, "main;c").save();
     fixture
-}
-
-#[test]
-#[ignore = "needs Chromium and Playwright"]
-fn the_page_answers_real_clicks() {
-    with_two_events().scratch.sh("pmc-view html log --sysroot root -o page.html; node $REPO/tests/browser/page.cjs page.html");
 }
 
 #[test]
@@ -40,12 +34,32 @@ fn the_browser_takes_its_keys() {
     terminal
         .press("Enter a")
         .shows("call .*<a@plt>")
-        .press("x")
+        .shows("^main──")
+        .press("x ?")
+        .shows("Show the call tree")
+        .press("x w")
+        .shows("has no waits")
+        .press("x c")
+        .shows("▾ main")
+        .shows("20.0% .*    c$")
+        .press("Down Left")
+        .shows("70.0% .* ▸ a")
+        .press("Right Right")
         .shows("Callers")
         .press("q")
         .shows("after0")
         .shows("^before");
     terminal.0.run("pmc-view browse log").fails(1, "needs a terminal");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn the_browser_shows_waits() {
+    let terminal = Terminal::new(crate::scratch());
+    terminal
+        .press("'pmc-view browse $REPO/tests/logs/pmcstat-rs/waits.pmclog' Enter")
+        .shows("all threads");
+    terminal.press("w").shows("lock: 1 thread of waits").shows("woken by .*holder");
 }
 
 #[test]
@@ -56,12 +70,4 @@ fn slow_input_shows_progress_only_on_a_terminal() {
     terminal.press(&format!("'{slowly}' Enter")).shows("^reading").shows("^main;a 30");
     assert!(!terminal.0.sh("cat screen").contains("reading"));
     terminal.0.run(slowly).quiet();
-}
-
-#[test]
-fn the_page_s_health_is_that_of_its_first_event() {
-    let fixture = with_two_events();
-    let (info, page) = (fixture.view("info").ok().out, fixture.view("html").ok().out);
-    let unnamed = info.lines().find(|line| line.starts_with("Unnamed")).unwrap();
-    assert!(page.contains(unnamed), "{unnamed}");
 }

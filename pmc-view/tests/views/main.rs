@@ -12,6 +12,7 @@ mod filters;
 mod folders;
 mod freebsd;
 mod hard_names;
+mod html;
 mod input;
 mod interactive;
 mod kernels;

@@ -140,6 +140,7 @@ fn only_what_holds_kernel_addresses_is_private() {
         "flamegraph log",
         "html log",
         "diff log log",
+        "diff log log --html",
         "maps log --pid -1",
         "annotate log kernel+0x40",
         "export log --to pprof",
@@ -179,7 +180,7 @@ fn a_page_names_the_program_but_not_its_arguments() {
     let arguments = "--password=hunter2 ".repeat(20);
     add_command(&mut fixture, &format!("pmcstat-rs -P cycles -O log /opt/server {arguments}"));
     let page = fixture.view("html").shows("Program server Page size").out;
-    assert!(!page.contains("hunter2"));
+    assert!(!format!("{page}{}", crate::html::tables(&page)).contains("hunter2"));
     fixture.view("html --command-line").shows("/opt/server --password=hunter2");
 
     add_command(&mut fixture, "other-recorder --password hunter2 server");

@@ -205,6 +205,20 @@ fn names_follow_the_rules_of_our_own_logs() {
 
 #[test]
 #[ignore = "needs root and perf"]
+fn what_perf_was_told_to_leave_out_is_not_made_up_or_blamed() {
+    let scratch = scratch();
+    scratch.sh("cc $REPO/tests/programs/split.c -o split
+        perf record -q -N -e cpu-clock -g --kernel-callchains --no-period -F 999 -o data ./split 200");
+    let outcome =
+        scratch.run("pmc-view samples data --user --format json").shows(r#""period":null"#);
+    assert!(
+        !outcome.err.contains("frame pointers") && !outcome.out.contains("[cut]"),
+        "{outcome:?}"
+    );
+}
+
+#[test]
+#[ignore = "needs root and perf"]
 fn perf_data_has_the_counts_of_perf_report() {
     let scratch = scratch();
     scratch.sh("cc -g -pthread $REPO/tests/programs/family.c -o family; cc $REPO/tests/programs/clock.c -o clock");

@@ -1,7 +1,6 @@
 //! Waits in every view, from kept logs of a program that measured them itself.
 
-use serde_json::Value;
-use testkit::Scratch;
+use testkit::{Scratch, assert_near, has_frame};
 
 use crate::scratch;
 
@@ -19,15 +18,6 @@ fn kept(name: &str) -> (Scratch, [f64; 3]) {
 #[track_caller]
 fn time(scratch: &Scratch, arguments: &str) -> f64 {
     scratch.run(&format!("pmc-view folded {arguments}")).folded().values().sum::<u64>() as f64
-}
-
-#[track_caller]
-fn assert_near(found: f64, expected: f64, percent: f64) {
-    assert!((found / expected - 1.0).abs() < percent / 100.0, "{found} and not {expected}");
-}
-
-fn has_frame(stack: &Value, name: &str) -> bool {
-    stack.as_array().unwrap().iter().any(|frame| frame == name)
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn every_view_counts_events_and_says_so() {
     app.save();
     let annotation = app.scratch.run("pmc-view annotate log a --sysroot root");
     annotation.shows("a in app.so: 810000000 events of its own (90.0% of all)");
-    app.view("html").shows(r#""unit":"events""#);
+    assert_eq!(crate::html::tables(&app.view("html").ok().out)["events"][0]["unit"], "events");
     app.view("export --to callgrind").shows("events: cycles_events_0 summary: 900000000");
     let speedscope = app.view("export --to speedscope").json();
     assert_eq!(speedscope["profiles"][0]["weights"], json!([810_000_000, 90_000_000]));
@@ -85,14 +85,15 @@ fn a_result_says_what_it_is_of() {
     event.pmc = app.log.counter();
     app.log.extension(&Extension::Event(event)).extension(&Extension::CpuTime(time));
     app.samples(10, "main;a").samples(5, "main;b");
-    for view in
-        ["top", "callgraph", "flamegraph", "timeline", "summary", "html", "export --to speedscope"]
+    for view in ["top", "callgraph", "flamegraph", "timeline", "summary", "export --to speedscope"]
     {
         app.view(&format!("{view} --ignore 'b$' --pid 700"))
             .shows("filtered by --pid 700 --ignore 'b$'")
             .shows("user space only, which took 3.0% of the CPU time")
             .shows("the recorder was killed");
     }
+    let notes = crate::html::tables(&app.view("html").ok().out)["events"][0]["notes"].to_string();
+    assert!(notes.contains("user space only") && notes.contains("was killed"), "{notes}");
     app.view("folded").warns("user space only").warns("was killed");
     app.log.add(Body::CloseLog);
     assert!(!app.view("top").ok().out.contains("killed"));

@@ -1,9 +1,9 @@
-// Adds up the rows that a filter takes.
+// What a filter leaves of each stack.
 
 import { KERNEL, STATES } from "./model.js";
 
 /** @import { Filter } from "./filter.js" */
-/** @import { Model } from "./model.js" */
+/** @import { Model, Rows } from "./model.js" */
 
 /** What becomes of the samples of a stack. */
 const DROPPED = 0;
@@ -12,27 +12,84 @@ export const TAKEN = 2;
 
 /** @typedef {{ self: Float64Array, total: Float64Array }} Amounts By stack. */
 
-export class Counts {
+/** The rows of the chosen groups and times, added up by stack. This is the slow part of most changes. */
+export class Totals {
   /**
    * @param {Model} model
    * @param {Filter} filter
    */
   constructor(model, filter) {
-    this.model = model;
-    this.filter = filter;
-    this.event = model.tables.events[filter.event];
+    this.takesGroup = new Uint8Array(model.groupTotals.length).map((_, group) => Number(filter.takes(group)));
+    this.range = filter.range ?? [0, model.tables.axis?.columns ?? 1];
+    this.idle = new Float64Array(model.size);
+    /** By state. */
+    this.busy = (filter.hasStates ? STATES : [""]).map((_, state) => {
+      const takes = this.takesGroup.map((isTaken, group) => isTaken & Number(model.groups.state[group] === state));
+      return addRows(model.rows, takes, this.range, this.idle);
+    });
+  }
+}
+
+/**
+ * Returns the busy amounts, and adds the others to `idle`.
+ * @param {Rows} rows
+ * @param {Uint8Array} takes By group.
+ * @param {number[]} range
+ * @param {Float64Array} idle
+ */
+function addRows({ starts, group, column, tag, amount }, takes, [from, to], idle) {
+  const busy = new Float64Array(idle.length);
+  for (let stack = 0, row = 0; stack < busy.length; stack++) {
+    let sum = 0;
+    for (const end = starts[stack + 1]; row < end; row++) {
+      // Without branches, which the processor could not predict.
+      const isTaken = takes[group[row]] & ((from - 1 - column[row]) >>> 31) & ((column[row] - to) >>> 31);
+      if (tag[row]) idle[stack] += isTaken * amount[row];
+      else sum += isTaken * amount[row];
+    }
+    busy[stack] = sum;
+  }
+  return busy;
+}
+
+/** Which stacks and frames the filter shows. */
+export class Sight {
+  /**
+   * @param {Model} model
+   * @param {Filter} filter
+   */
+  constructor(model, filter) {
     /** Each stack without the hidden frames at its end. */
     this.shown = withoutHidden(model, filter);
     this.fates = fatesOf(model, filter, this.shown);
-    this.takesGroup = Uint8Array.from(model.groupTotals, (_, group) => Number(filter.takes(group)));
-    this.range = filter.range ?? [0, model.tables.axis?.columns ?? 1];
+  }
+}
+
+export class Counts {
+  /** What there is without the zoom. */
+  unzoomed = 0;
+  idle = 0;
+
+  /**
+   * @param {Model} model
+   * @param {Filter} filter
+   * @param {Totals} totals
+   * @param {Sight} sight
+   */
+  constructor(model, filter, { takesGroup, range, busy, idle }, { shown, fates }) {
+    this.model = model;
+    this.filter = filter;
+    this.event = model.tables.events[filter.event];
+    this.takesGroup = takesGroup;
+    this.range = range;
+    this.shown = shown;
+    this.fates = fates;
     /** The amount of the whole event. */
     this.whole = model.groupTotals.reduce((sum, own, at) => sum + (model.groups.event[at] === filter.event ? own : 0), 0);
 
-    const selves = Array.from({ length: filter.hasStates ? STATES.length : 1 }, () => new Float64Array(model.size));
-    const { unzoomed, idle } = this.#addRows(selves);
-    this.unzoomed = unzoomed;
-    this.idle = idle;
+    const selves = busy.map(() => new Float64Array(model.size));
+    busy.forEach((own, state) => this.#add(own, selves[state]));
+    if (model.hasIdle && !filter.hasNoIdle) this.idle = this.#add(idle, selves[0]);
     this.byState = filter.hasStates ? selves.map((self) => this.#withTotals(self)) : [];
     const [first, ...others] = selves;
     const sum = others.length ? first.map((own, stack) => own + others[0][stack] + others[1][stack]) : first;
@@ -41,25 +98,23 @@ export class Counts {
     this.total = this.all.total[0];
   }
 
-  /** @param {Float64Array[]} selves By state. */
-  #addRows(selves) {
-    const { model, fates, shown, takesGroup } = this;
-    const { stack, group, column, tag, amount } = model.rows;
-    const { state } = model.groups;
-    const [from, to] = this.range;
-    const { hasNoIdle } = this.filter;
-    let unzoomed = 0;
-    let idle = 0;
-    for (let row = 0; row < stack.length; row++) {
-      const fate = fates[stack[row]];
-      if (fate === DROPPED || !takesGroup[group[row]] || column[row] < from || column[row] >= to) continue;
-      if (tag[row] && hasNoIdle) continue;
-      unzoomed += amount[row];
-      if (fate === OUTSIDE_ZOOM) continue;
-      if (tag[row]) idle += amount[row];
-      selves[state[group[row]]][shown[stack[row]] || model.size - 1] += amount[row];
+  /**
+   * Gives the amount of each stack that is taken to what is shown of it, and returns their sum.
+   * @param {Float64Array} amounts
+   * @param {Float64Array} self
+   */
+  #add(amounts, self) {
+    const { fates, shown } = this;
+    let passed = 0;
+    let taken = 0;
+    for (let stack = 0; stack < amounts.length; stack++) {
+      if (fates[stack] !== DROPPED) passed += amounts[stack];
+      if (fates[stack] !== TAKEN) continue;
+      taken += amounts[stack];
+      self[shown[stack] || self.length - 1] += amounts[stack];
     }
-    return { unzoomed, idle };
+    this.unzoomed += passed;
+    return taken;
   }
 
   /**
@@ -78,9 +133,10 @@ export class Counts {
    * @param {(group: number, column: number, waker: number, amount: number, stack: number) => void} visit
    */
   forEachWaking(visit) {
-    const { stack, group, column, tag, amount } = this.model.wakings;
-    for (let row = 0; row < stack.length; row++) {
-      if (this.fates[stack[row]] === TAKEN) visit(group[row], column[row], tag[row], amount[row], stack[row]);
+    const { starts, group, column, tag, amount } = this.model.wakings;
+    for (let stack = 0; stack < this.fates.length; stack++) {
+      if (this.fates[stack] !== TAKEN) continue;
+      for (let row = starts[stack]; row < starts[stack + 1]; row++) visit(group[row], column[row], tag[row], amount[row], stack);
     }
   }
 }

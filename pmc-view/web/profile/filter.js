@@ -9,11 +9,9 @@ import { STATES } from "./model.js";
 
 /** @type {Dimension[]} */
 export const DIMENSIONS = ["process", "thread", "cpu"];
-/** The keys that a filter depends on. */
-export const FILTER_KEYS = [
-  ...DIMENSIONS,
-  ...["event", "label", "state", "time", "idle", "side", "focus", "hide", "zoom", "zoom-up"],
-];
+/** The keys of the address that choose groups, and those that choose stacks and frames. */
+export const GROUP_KEYS = [...DIMENSIONS, "event", "label", "state"];
+export const FRAME_KEYS = ["side", "focus", "hide", "zoom", "zoom-up"];
 export const NO_ZOOM = { zoom: "", "zoom-up": "" };
 
 export class Filter {

@@ -8,8 +8,8 @@ export const UNNAMED = 4;
 export const STATES = ["running", "runnable", "blocked"];
 
 /**
- * Amounts by stack, group and column of time.
- * @typedef {{ stack: Int32Array, group: Int32Array, column: Int32Array, tag: Int32Array, amount: Float64Array }} Rows
+ * Amounts by group and column of time. Those of a stack lie from its start up to the next stack's.
+ * @typedef {{ starts: Int32Array, group: Int32Array, column: Int32Array, tag: Int32Array, amount: Float64Array }} Rows
  */
 
 export class Model {
@@ -56,10 +56,8 @@ export class Model {
     this.rows = readRows(columns);
     /** The time blocked once more. Their tag is the waker. */
     this.wakings = readRows(columns);
-    this.groupTotals = new Float64Array(this.groups.event.length);
-    const { group, amount, tag } = this.rows;
-    for (let row = 0; row < group.length; row++) this.groupTotals[group[row]] += amount[row];
-    this.hasIdle = tag.includes(1);
+    this.groupTotals = columns.amounts();
+    this.hasIdle = this.rows.tag.includes(1);
     this.hasKernel = this.frames.flags.some((flags) => flags & KERNEL);
     this.hasUser = this.frames.flags.subarray(0, -1).some((flags) => !(flags & KERNEL));
   }
@@ -89,18 +87,20 @@ export function ranked(amounts) {
 }
 
 /**
- * Each key is told as its distance from the row before, unless an earlier key has changed.
+ * A group or column is told as its distance from the row before, unless an earlier key has changed.
  * @param {Columns} columns
  * @returns {Rows}
  */
 function readRows(columns) {
-  const [stack, group, column, tag] = [columns.ids(), columns.ids(), columns.ids(), columns.ids()];
-  for (let row = 1; row < stack.length; row++) {
-    if (!stack[row]) {
+  const lengths = columns.ids();
+  const [group, column, tag] = [columns.ids(), columns.ids(), columns.ids()];
+  const starts = new Int32Array(lengths.length + 1);
+  for (let stack = 0; stack < lengths.length; stack++) {
+    starts[stack + 1] = starts[stack] + lengths[stack];
+    for (let row = starts[stack] + 1; row < starts[stack + 1]; row++) {
       if (!group[row]) column[row] += column[row - 1];
       group[row] += group[row - 1];
     }
-    stack[row] += stack[row - 1];
   }
-  return { stack, group, column, tag, amount: columns.amounts() };
+  return { starts, group, column, tag, amount: columns.amounts() };
 }

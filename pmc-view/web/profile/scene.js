@@ -5,8 +5,8 @@ import { amount, percent } from "../common/words.js";
 import { Axis } from "./axis.js";
 import { Tree } from "./branches.js";
 import { costsBy, matchedTotals } from "./costs.js";
-import { Counts } from "./counts.js";
-import { FILTER_KEYS, Filter, positionOf } from "./filter.js";
+import { Counts, Sight, Totals } from "./counts.js";
+import { FRAME_KEYS, Filter, GROUP_KEYS, positionOf } from "./filter.js";
 
 /** @import { Address } from "../common/address.js" */
 /** @import { Model } from "./model.js" */
@@ -47,9 +47,22 @@ export class Scene {
     return TABS[positionOf(this.address.get("tab"), TABS) ?? 0];
   }
 
+  /**
+   * What the address has for some keys.
+   * @param {string[]} keys
+   */
+  valuesOf(keys) {
+    return keys.map((key) => this.address.all(key).join("\n"));
+  }
+
   get counts() {
-    const inputs = FILTER_KEYS.map((key) => this.address.all(key).join("\n"));
-    return this.keep("counts", inputs, () => new Counts(this.model, new Filter(this.model, this.axis, this.address)));
+    const { model } = this;
+    const [ofRows, ofFrames] = [this.valuesOf([...GROUP_KEYS, "time"]), this.valuesOf(FRAME_KEYS)];
+    return this.keep("counts", [...ofRows, ...ofFrames, this.address.get("idle")], () => {
+      const filter = new Filter(model, this.axis, this.address);
+      const totals = this.keep("totals", ofRows, () => new Totals(model, filter));
+      return new Counts(model, filter, totals, this.keep("sight", ofFrames, () => new Sight(model, filter)));
+    });
   }
 
   /** By function. */

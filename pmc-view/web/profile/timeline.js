@@ -3,6 +3,7 @@
 import { byId, element, inputById, onKey, penFor } from "../common/dom.js";
 import { List } from "../common/list.js";
 import { number } from "../common/words.js";
+import { GROUP_KEYS } from "./filter.js";
 import { STATE_COLOURS } from "./flame_view.js";
 import { STATES, ranked } from "./model.js";
 import { MAX_TRACKS, Tracks } from "./tracks.js";
@@ -58,7 +59,8 @@ export class Timeline {
   get #tracks() {
     const { counts } = this.#scene;
     const dimension = this.#dimension;
-    return this.#scene.keep("tracks", [counts, dimension], () => new Tracks(counts, dimension, this.#axis.columns));
+    const inputs = [counts.fates, dimension, ...this.#scene.valuesOf(GROUP_KEYS)];
+    return this.#scene.keep("tracks", inputs, () => new Tracks(counts, dimension, this.#axis.columns));
   }
 
   /** @param {number} track */

@@ -4,6 +4,7 @@ import { TAKEN } from "./counts.js";
 import { STATES } from "./model.js";
 
 /** @import { Counts } from "./counts.js" */
+/** @import { Rows } from "./model.js" */
 
 export const MAX_TRACKS = 1000;
 
@@ -29,21 +30,22 @@ export class Tracks {
     this.columns = columns;
     /** @type {number} */
     this.states = filter.hasStates ? STATES.length : 1;
-    const { states, trackOf } = this;
-    const sum = new Float64Array(columns * states);
-    const cells = new Float64Array(this.members.length * sum.length);
-    const { stack, group, column, tag, amount } = model.rows;
-    const { state } = model.groups;
-    for (let row = 0; row < stack.length; row++) {
-      if (fates[stack[row]] !== TAKEN || tag[row]) continue;
-      const cell = column[row] * states + state[group[row]];
-      if (takesGroup[group[row]]) sum[cell] += amount[row];
-      if (trackOf[group[row]] >= 0) cells[trackOf[group[row]] * sum.length + cell] += amount[row];
+    const length = columns * this.states;
+    // One more track gathers the groups that count for the sum and have none.
+    const rest = this.members.length;
+    const offsets = this.trackOf.map((track, group) => {
+      if (track < 0 && !takesGroup[group]) return -1;
+      return (track < 0 ? rest : track) * length + model.groups.state[group];
+    });
+    /** By track, column and state. */
+    this.cells = new Float64Array((rest + 1) * length);
+    addCells(model.rows, fates, offsets, this.states, this.cells);
+    this.peak = this.peakOf(this.cells.subarray(0, rest * length));
+    this.sum = new Float64Array(length);
+    for (let track = 0; track <= rest; track++) {
+      if (track < rest && filter.members[dimension]?.has(this.members[track] + 1) === false) continue;
+      for (let at = 0; at < length; at++) this.sum[at] += this.cells[track * length + at];
     }
-    /** By column, and then by state. */
-    this.sum = sum;
-    this.cells = cells;
-    this.peak = this.peakOf(cells);
   }
 
   /** @param {number} track -1 for the sum. */
@@ -63,5 +65,22 @@ export class Tracks {
       peak = Math.max(peak, height);
     }
     return peak;
+  }
+}
+
+/**
+ * @param {Rows} rows
+ * @param {Uint8Array} fates
+ * @param {Int32Array} offsets By group: its first cell, or -1.
+ * @param {number} states
+ * @param {Float64Array} cells
+ */
+function addCells({ starts, group, column, tag, amount }, fates, offsets, states, cells) {
+  for (let stack = 0; stack < fates.length; stack++) {
+    if (fates[stack] !== TAKEN) continue;
+    for (let row = starts[stack], end = starts[stack + 1]; row < end; row++) {
+      const offset = offsets[group[row]];
+      if (offset >= 0 && !tag[row]) cells[offset + column[row] * states] += amount[row];
+    }
   }
 }

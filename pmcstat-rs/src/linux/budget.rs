@@ -10,6 +10,8 @@ use crate::failure::Warnings;
 const FREQUENCY_WITHOUT_COPIES: u64 = 3997;
 /// A copy of the stack doubles the cost of a sample, so these start at half that rate.
 const FREQUENCIES: [u64; 6] = [1999, 997, 499, 251, 127, 61];
+/// Threads that wait often are slowed most by samples, and `--off-cpu` is for those.
+const FREQUENCY_WITH_WAITS: u64 = 499;
 /// One thread unwinds them all, and this many take about half of its time.
 const MOST_SAMPLES_A_SECOND: u64 = 64_500;
 /// Where the user asks for more than these, on a CPU or in all, copies would cost samples.
@@ -50,6 +52,12 @@ impl Default for Budget {
 impl Budget {
     /// `ring` is the size of the rings that the user was allowed.
     pub fn new(options: &Options, cpus: usize, ring: u64, warnings: &mut Warnings) -> Self {
+        let budget = Self::for_samples(options, cpus, ring, warnings);
+        let most = if options.off_cpu { FREQUENCY_WITH_WAITS } else { u64::MAX };
+        Self { frequency: budget.frequency.min(most), ..budget }
+    }
+
+    fn for_samples(options: &Options, cpus: usize, ring: u64, warnings: &mut Warnings) -> Self {
         if !options.copies_stacks() {
             return Self::default();
         }
@@ -121,6 +129,7 @@ mod tests {
         assert_eq!(found, [(1999, 32), (1999, 32), (997, 32), (251, 32)]);
         assert_eq!(budget("--unwind dwarf -S cycles -n 7 -S faults", 2, 16 << 20), (1999, 32));
         assert_eq!(budget("--unwind fp --all", 256, 512 << 10), (3997, 0));
+        assert_eq!(budget("--off-cpu --all", 2, 16 << 20), (499, 32));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! `--off-cpu` against a program that measures its own waits, on Linux and on FreeBSD.
 
 use serde_json::Value;
-use testkit::Scratch;
+use testkit::{Scratch, assert_near, has_frame};
 
 use crate::{view, with_programs};
 
@@ -29,15 +29,6 @@ pub fn of<'a>(threads: &'a [Measured], role: &str) -> &'a Measured {
 /// The nanoseconds of the samples that `options` choose.
 pub fn time(scratch: &Scratch, options: &str) -> f64 {
     scratch.run(&format!("pmc-view folded log {options}")).folded().values().sum::<u64>() as f64
-}
-
-#[track_caller]
-pub fn assert_near(found: f64, expected: f64, percent: f64) {
-    assert!((found / expected - 1.0).abs() < percent / 100.0, "{found} and not {expected}");
-}
-
-pub fn has_frame(stack: &Value, name: &str) -> bool {
-    stack.as_array().unwrap().iter().any(|frame| frame == name)
 }
 
 /// The first row of `waits` whose stack has this function.
@@ -73,13 +64,33 @@ fn a_lock_and_a_pipe_have_their_lengths_and_their_wakers() {
     }
 }
 
+/// Returns its id, and the nanoseconds that it waited.
+fn record_storer(scratch: &Scratch) -> (String, f64) {
+    if cfg!(target_os = "freebsd") {
+        let storer = record(scratch, OURS, "5 storer").remove(0);
+        return (storer.tid, storer.wait);
+    }
+    // Linux's CPU clocks are too rough for such short waits, so perf watches the same run.
+    let perf = "perf record -q -N -B -e dummy --switch-events -o switches";
+    let tid = record(scratch, &format!("{OURS} {perf}"), "20 storer").remove(0).tid;
+    let switches = scratch
+        .sh(&format!("perf script -i switches --show-switch-events --ns -F tid,time --tid {tid}"));
+    let (mut waited, mut left_at) = (0.0, None);
+    for line in switches.lines().filter(|line| line.split_whitespace().next() == Some(&tid)) {
+        let seconds: f64 =
+            line.split_whitespace().nth(1).unwrap().trim_end_matches(':').parse().unwrap();
+        waited += left_at.take().map_or(0.0, |since| seconds - since);
+        left_at = line.contains("SWITCH OUT").then_some(seconds);
+    }
+    (tid, waited * 1e9)
+}
+
 #[test]
-#[ignore = "needs root, and a disk under the build's folder"]
+#[ignore = "needs root, perf on Linux, and a disk under the build's folder"]
 fn a_disk_and_a_lack_of_cpus_are_told_apart() {
     let scratch = with_programs("waits");
-    // On a fast virtual disk, the two measures differ by up to a sixth either way.
-    let threads = record(&scratch, OURS, "5 storer");
-    assert_near(time(&scratch, "--event off-cpu --focus ^store$"), threads[0].wait, 30.0);
+    let (tid, expected) = record_storer(&scratch);
+    assert_near(time(&scratch, &format!("--event off-cpu --tid {tid}")), expected, 5.0);
     assert_eq!(place(&scratch, "store")["kind"], "disk");
 
     let threads = record(&scratch, &format!("{OURS} {ON_ONE_CPU}"), &"cruncher ".repeat(4));

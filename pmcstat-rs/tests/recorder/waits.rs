@@ -1,6 +1,8 @@
 //! `--off-cpu` as only Linux has it, and against PostgreSQL and perf.
 
-use crate::known_waits::{Measured, OURS, assert_near, has_frame, of, place, record, time};
+use testkit::{assert_near, has_frame};
+
+use crate::known_waits::{Measured, OURS, of, place, record, time};
 use crate::{AS_NOBODY, scratch, top, view, with_programs};
 
 #[test]

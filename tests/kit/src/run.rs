@@ -13,6 +13,16 @@ pub fn counts<'a>(pairs: impl IntoIterator<Item = (&'a str, u64)>) -> Counts {
     pairs.into_iter().map(|(name, count)| (name.into(), count)).collect()
 }
 
+#[track_caller]
+pub fn assert_near(found: f64, expected: f64, percent: f64) {
+    assert!((found / expected - 1.0).abs() < percent / 100.0, "{found} and not {expected}");
+}
+
+/// Whether a stack in JSON has this function.
+pub fn has_frame(stack: &serde_json::Value, name: &str) -> bool {
+    stack.as_array().unwrap().iter().any(|frame| frame == name)
+}
+
 pub fn parse_folded(text: &str) -> Counts {
     counts(
         text.lines()

@@ -191,6 +191,10 @@ impl Decoder {
                 let is_at_limit = frames.len() >= self.capture.max_depth as usize;
                 if !is_whole || is_at_limit && self.capture.is_unwound {
                     end = StackEnd::Cut;
+                } else if sample.is_user_mode()
+                    && self.header.events[event].attributes.excludes_user_chains
+                {
+                    end = StackEnd::NoChain;
                 }
             }
             visit(Decoded { samples: &samples, frames: &frames, end, copy });

@@ -17,7 +17,9 @@ pub fn findings(health: &Health<'_>, log: &Recording) -> Vec<(String, Value)> {
     let mut findings = Vec::new();
     for image in images.filter(|image| image.identity().role == Role::User) {
         let (name, path) = (lossy(image.identity().base_name()), lossy(&image.identity().path));
-        let may_matter = name.starts_with("ld-")
+        // A library that only publishes labels is seldom sampled.
+        let may_matter = log.facts().has_labels
+            || name.starts_with("ld-")
             || name.starts_with("libc.")
             || name.contains("label")
             || is_sampled(image);

@@ -6,6 +6,7 @@ use std::ops::AddAssign;
 
 use pmc_image::{ElfAddress, Image, SourceFrame, demangle};
 use pmc_profile::{Costs, Function, FunctionId, ImageUse, Location, Profile};
+use rayon::prelude::*;
 
 use super::disassemble::{Instruction, disassemble};
 use crate::IndexSet;
@@ -101,8 +102,23 @@ pub fn listings<'a>(
         let which = crate::render::labels::beside_image(&qualifiers[id], image.base_name());
         listings.push(Listing { id, function, image, which, lines, has_code, hits });
     }
-    listings.sort_by_key(|listing| Reverse(listing.hits.own));
+    add_sources(&mut listings);
+    listings.sort_by_key(|listing| (Reverse(listing.hits.own), listing.id));
     listings
+}
+
+/// Asks each image once, as every question indexes its DWARF anew.
+fn add_sources(listings: &mut [Listing<'_>]) {
+    listings.sort_by_key(|listing| listing.function.image);
+    listings.par_chunk_by_mut(|a, b| a.function.image == b.function.image).for_each(|same| {
+        let Some(image) = &same[0].image.files else { return };
+        let lines = same.iter().flat_map(|listing| &listing.lines);
+        let starts = Vec::from_iter(lines.map(|line| ElfAddress(line.instruction.addresses.start)));
+        let lines = same.iter_mut().flat_map(|listing| &mut listing.lines);
+        for (line, source) in lines.zip(image.source_frames(&starts)) {
+            line.source = source;
+        }
+    });
 }
 
 /// Also returns whether the function's code is at hand.
@@ -121,13 +137,12 @@ fn lines(
         addresses: address..address.saturating_add(1),
         text: String::new(),
     }));
-    let starts: Vec<_> = instructions.iter().map(|own| ElfAddress(own.addresses.start)).collect();
-    let line = |(instruction, source): (Instruction, _)| {
+    let line = |instruction: Instruction| {
         let mut sum = Hits::default();
         for (_, &own) in hits.range(instruction.addresses.clone()) {
             sum += own;
         }
-        Line { hits: sum, instruction, source }
+        Line { hits: sum, instruction, source: Vec::new() }
     };
-    (instructions.into_iter().zip(image.source_frames(&starts)).map(line).collect(), has_code)
+    (instructions.into_iter().map(line).collect(), has_code)
 }
