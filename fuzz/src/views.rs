@@ -11,7 +11,7 @@ use pmc_view::{Console, Error};
 use pmcstat_rs::layouts::{self, Analysis, Layout, Settings};
 
 /// Each is followed by the input. `NAME` stands for one of its functions.
-const VIEWS: [&str; 24] = [
+const VIEWS: [&str; 29] = [
     "folded --group-by label:tenant --hide NAME",
     "summary",
     "callgraph --weight period",
@@ -36,6 +36,11 @@ const VIEWS: [&str; 24] = [
     "trace",
     "waits --time 0.001..",
     "timeline --event wall",
+    "branches --by line",
+    "memory --by cache-line",
+    "export --to llvm-sample",
+    "export --to bolt",
+    "diff INPUT --html",
 ];
 /// Those, and then `annotate`, `archive`, pmcstat's reports and its `-T`.
 pub const VIEW_COUNT: u8 = VIEWS.len() as u8 + 4;

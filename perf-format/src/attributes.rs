@@ -21,7 +21,13 @@ pub mod has {
     pub const BRANCH_STACK: u64 = 1 << 11;
     pub const REGS_USER: u64 = 1 << 12;
     pub const STACK_USER: u64 = 1 << 13;
+    pub const WEIGHT: u64 = 1 << 14;
+    pub const DATA_SRC: u64 = 1 << 15;
     pub const IDENTIFIER: u64 = 1 << 16;
+    pub const TRANSACTION: u64 = 1 << 17;
+    pub const REGS_INTR: u64 = 1 << 18;
+    pub const PHYS_ADDR: u64 = 1 << 19;
+    pub const WEIGHT_STRUCT: u64 = 1 << 24;
 }
 
 /// Which fields a counter's records have.
@@ -35,6 +41,8 @@ pub struct Layout {
     pub branch_kinds: u64,
     /// `sample_regs_user`.
     pub user_registers: u64,
+    /// `sample_regs_intr`.
+    pub interrupt_registers: u64,
     /// `sample_id_all`: whether other records than samples end with their origin.
     pub marks_every_record: bool,
 }
@@ -49,6 +57,16 @@ impl Layout {
     /// Whether its branches are the calls that have not returned, as for `--call-graph lbr`.
     pub fn has_call_branches(&self) -> bool {
         self.has(has::BRANCH_STACK) && self.branch_kinds >> 11 & 1 != 0
+    }
+
+    /// Whether its branches are the last that were taken, as for `-b`.
+    pub fn has_last_branches(&self) -> bool {
+        self.has(has::BRANCH_STACK) && !self.has_call_branches()
+    }
+
+    /// Whether those leave none out, so that code ran straight from each to the next.
+    pub fn has_every_branch(&self) -> bool {
+        self.has_last_branches() && self.branch_kinds >> 3 & 1 != 0
     }
 
     /// Whether its samples have a stack to unwind, as for `--call-graph dwarf`.
@@ -123,6 +141,7 @@ impl Attributes {
                 read_format: at(32).u64()?,
                 branch_kinds: at(72).u64()?,
                 user_registers: at(80).u64()?,
+                interrupt_registers: at(96).u64()?,
                 marks_every_record: flag(18),
             },
         })

@@ -7,18 +7,22 @@
 //! internal to pmcstat-rs and pmc-view, and may change in any release.
 
 mod attributes;
+mod branches;
 mod features;
 mod fields;
 mod header;
+mod memory;
 mod names;
 mod record;
 mod registers;
 mod sample;
 
 pub use attributes::{Attributes, Layout, has};
+pub use branches::{Branch, Branches};
 pub use features::{Date, Features};
 pub use fields::{Fields, Order, Words};
 pub use header::{Error, Event, Header, is_perf_data};
+pub use memory::Memory;
 pub use record::{FileId, Mmap, Mode, Origin, Raw, Record, kind};
 pub use registers::{Family, Registers, UserState};
-pub use sample::{Branch, Branches, Count, Counts, Sample};
+pub use sample::{Count, Counts, Sample};

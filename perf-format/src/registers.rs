@@ -101,6 +101,7 @@ impl<'a> UserState<'a> {
         let abi = fields.optional(layout.has(has::REGS_USER), Fields::u64)?.unwrap_or(0);
         if abi > ABI_64 {
             // Registers of a later kind follow, whose size is not known.
+            fields.rest = &[];
             return Some(None);
         }
         let values = fields.optional(abi != 0, |fields| fields.words(mask.count_ones().into()))?;

@@ -1,6 +1,7 @@
 //! Decodes samples.
 
 use crate::attributes::{Layout, has};
+use crate::branches::Branches;
 use crate::fields::{Fields, Words};
 use crate::record::{self, Mode, Raw};
 use crate::registers::UserState;
@@ -37,6 +38,8 @@ pub struct Sample<'a> {
     /// The thread's registers and stack, if it has a user side.
     pub user: Option<UserState<'a>>,
     chain: Words<'a>,
+    /// The address of the data, and the fields after the user's stack.
+    pub(crate) memory: (Option<u64>, Fields<'a>),
 }
 
 /// What a counter has counted so far.
@@ -81,36 +84,6 @@ impl<'a> Counts<'a> {
     }
 }
 
-/// A branch that was taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "the names say it all")]
-pub struct Branch {
-    pub from: u64,
-    pub to: u64,
-}
-
-/// The branches in a sample.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Branches<'a>(Words<'a>);
-
-impl<'a> Branches<'a> {
-    fn take(fields: &mut Fields<'a>, kinds: u64) -> Option<Self> {
-        let (has_index, has_counters) = (kinds >> 17 & 1, kinds >> 19 & 1);
-        let count = fields.words(1 + has_index)?.get(0)?;
-        let branches = fields.words(count.checked_mul(3)?)?;
-        fields.words(count * has_counters)?;
-        Some(Self(branches))
-    }
-
-    /// Newest first, without the empty entries of a stack that has not filled.
-    pub fn iter(&self) -> impl Iterator<Item = Branch> + use<'a> {
-        let words = self.0;
-        let branch = move |at| Some(Branch { from: words.get(at)?, to: words.get(at + 1)? });
-        let all = (0..words.len()).step_by(3).filter_map(branch);
-        all.filter(|branch| (branch.from, branch.to) != (0, 0))
-    }
-}
-
 impl Layout {
     /// Decodes a sample of a counter with this layout.
     #[inline]
@@ -121,7 +94,8 @@ impl Layout {
         let address = word(body, has::IP)?;
         let (pid, tid) = body.optional(self.has(has::TID), record::task)?.unwrap_or((-1, u32::MAX));
         let time = word(body, has::TIME)?;
-        for field in [has::ADDR, has::ID, has::STREAM_ID] {
+        let data_address = word(body, has::ADDR)?;
+        for field in [has::ID, has::STREAM_ID] {
             word(body, field)?;
         }
         let cpu = body.optional(self.has(has::CPU), record::cpu)?;
@@ -150,6 +124,7 @@ impl Layout {
             branches: branches.unwrap_or_default(),
             user: UserState::take(body, self)?,
             chain: chain.unwrap_or_default(),
+            memory: (data_address, *body),
         })
     }
 }

@@ -212,6 +212,7 @@ impl<'a> GoTable<'a> {
             name: Some(text(name)),
             file,
             line: value(6).map(|line| line as u32),
+            discriminator: 0,
             declaration,
         }
     }

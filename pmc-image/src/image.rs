@@ -162,7 +162,12 @@ impl Image {
 
     /// Whether [`Self::source_frames`] has anything to go by: DWARF, or Go's own table.
     pub fn has_source_frames(&self) -> bool {
-        self.has_dwarf() || *self.files.is_go.get_or_init(|| self.go_table().is_some())
+        self.has_dwarf() || self.is_go()
+    }
+
+    /// Whether it has the table of a Go program.
+    pub fn is_go(&self) -> bool {
+        *self.files.is_go.get_or_init(|| self.go_table().is_some())
     }
 
     /// Whether a file is at hand that names every function, so that a debug file would name no more.
@@ -214,6 +219,20 @@ impl Image {
     /// For each address its source frames, innermost first: the inlined functions, then the one
     /// that holds them. Each call indexes the DWARF anew, so ask for many addresses at once.
     pub fn source_frames(&self, addresses: &[ElfAddress]) -> Vec<Vec<SourceFrame>> {
+        self.frames_for(addresses, false)
+    }
+
+    /// The same as a compiler's profile has them: with discriminators, and names just as DWARF's.
+    pub fn compiler_frames(&self, addresses: &[ElfAddress]) -> Vec<Vec<SourceFrame>> {
+        self.frames_for(addresses, true)
+    }
+
+    /// The functions and variables that its symbol tables define, by address.
+    pub fn linked_symbols(&self) -> Vec<LinkedSymbol<'_>> {
+        self.origin().map_or(Vec::new(), |origin| names::linked_symbols(&self.files(), origin))
+    }
+
+    fn frames_for(&self, addresses: &[ElfAddress], is_for_compiler: bool) -> Vec<Vec<SourceFrame>> {
         let (Some(debug), Some(origin)) = (self.dwarf_file(), self.origin()) else {
             let go = self.go_table();
             return addresses
@@ -222,7 +241,12 @@ impl Image {
                 .collect();
         };
         let in_file = addresses.iter().map(|address| ElfAddress(address.0.wrapping_add(origin)));
-        dwarf::source_frames(&self.files.finder, debug, &in_file.collect::<Vec<_>>())
+        dwarf::source_frames(
+            &self.files.finder,
+            debug,
+            &in_file.collect::<Vec<_>>(),
+            is_for_compiler,
+        )
     }
 
     /// What its file calls `address`. That differs for a Linux kernel, which moves at each boot.

@@ -26,7 +26,7 @@ pub use elf::{ElfError, ElfFile, Machine, Placement};
 pub use frames::LoggedFrames;
 pub use image::{Image, ImageCache};
 pub use mapped::survive_truncation;
-pub use names::{Function, FunctionTable, Generated, KernelSymbols, demangle};
+pub use names::{Function, FunctionTable, Generated, KernelSymbols, LinkedSymbol, demangle};
 pub use search::{Attempt, Debuginfod, Identity, Outcome, Role, Search};
 pub use tls::{CLibrary, DtvLayout, Flavour, TlsAccess, TlsVariable};
 pub use unwind::{Call, Ending, FrameKind, Located, Rules, Step, Thread, unwind};

@@ -128,15 +128,24 @@ pub enum Warning {
     MissingPart(usize),
     /// A perf.data file ends before the facts that follow its records.
     CutFeatures,
+    /// A perf.data file is read as a log, which has no place for branch stacks or data addresses.
+    ExtrasLeftOut,
 }
 
 impl Warning {
     /// Whether part of the log is lost.
     pub fn is_damage(&self) -> bool {
-        use Warning::{CutStacks, OddLines, StackCopies, UnknownCpu, UnknownRecords};
+        use Warning::{
+            CutStacks, ExtrasLeftOut, OddLines, StackCopies, UnknownCpu, UnknownRecords,
+        };
         !matches!(
             self,
-            UnknownRecords(..) | UnknownCpu(_) | OddLines(..) | CutStacks(..) | StackCopies
+            UnknownRecords(..)
+                | UnknownCpu(_)
+                | OddLines(..)
+                | CutStacks(..)
+                | StackCopies
+                | ExtrasLeftOut
         )
     }
 }
@@ -198,6 +207,10 @@ impl fmt::Display for Warning {
             Self::NegativeValues(count) => write!(
                 f,
                 "left out {count} value(s) below zero; for a difference, give both profiles to `diff`"
+            ),
+            Self::ExtrasLeftOut => f.write_str(
+                "a log has no place for its branch stacks and data addresses; keep the file itself for \
+                 `branches`, `memory` and a compiler's profile",
             ),
             Self::StackCopies => f.write_str(
                 "copies of stacks are unwound only for x86 and arm64, so user callers are missing; \

@@ -30,7 +30,10 @@ mod progress;
 mod source;
 mod transform;
 
-pub use count::{Detail, LiveCounts, Piece, Query, Selection, Split};
+pub use count::{
+    BranchCounts, Branches, Detail, LiveCounts, Piece, Query, SampledAccess, Selection, Split,
+    Variable,
+};
 pub use error::{Cause, Error, Warning};
 pub use graph::{
     Branch, CallTree, Column, Cost, Costs, Measure, Node, Pair, Pruning, StackWalk, Timeline, Track,
@@ -41,6 +44,7 @@ pub use history::{
     has_event_tables,
 };
 pub use input::cores::names_a_core;
+pub use input::extras::{Access, AccessKind, Level, Misses};
 pub use input::import::ImportKind;
 #[doc(hidden)]
 pub use input::import::pprof::messages as pprof;

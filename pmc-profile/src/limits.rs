@@ -28,6 +28,8 @@ pub const TEXT_LINE: Limit = Limit { most: 16 << 20, what: "bytes in one line" }
 pub const TEXT_SAMPLES: Limit = Limit { most: 1 << 53, what: "samples" };
 pub const TEXT_FRAMES: Limit = Limit { most: 1 << 27, what: "frames in its stacks" };
 pub const PERF_SWITCHES: Limit = Limit { most: 1 << 27, what: "records of context switches" };
+pub const BRANCHES: Limit =
+    Limit { most: 1 << 24, what: "distinct branches and runs between them" };
 pub const PERF_FILES: Limit = Limit { most: 8192, what: "files in its folder" };
 pub const PPROF_BYTES: Limit = Limit { most: 1 << 30, what: "bytes of pprof" };
 pub const PPROF_MESSAGE: Limit = Limit { most: 4 << 20, what: "bytes in one entry" };

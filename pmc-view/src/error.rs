@@ -72,6 +72,30 @@ pub enum Error {
         "no sample is an IBS fetch, load or store; record ibs-fetch or ibs-op on an AMD processor"
     )]
     NoIbs,
+    #[error(
+        "no chosen sample of {input} has taken branches; record with `perf record -b`, or ibs-op on an AMD processor"
+    )]
+    NoBranches { input: String },
+    #[error(
+        "no chosen sample of {input} is a load or a store; record with `perf mem record`, or ibs-op on an AMD processor"
+    )]
+    NoAccesses { input: String },
+    #[error(
+        "most samples are in {path}, whose file is missing or another build; give it with --sysroot DIR, or choose another with --image"
+    )]
+    NoFileToOptimise { path: String },
+    #[error(
+        "no chosen sample is in such an image whose file is at hand; those with samples and a file are: {others}"
+    )]
+    NothingToOptimise { others: String },
+    #[error(
+        "no sampled x86 or arm64 code of {path} has line numbers; build with -g or -gline-tables-only, or give --debug-dir DIR"
+    )]
+    NoLinesToOptimise { path: String },
+    #[error("no sampled code of {path} has a symbol; BOLT needs a program that is not stripped")]
+    NoSymbolsToOptimise { path: String },
+    #[error("BOLT takes the profile of one build of one file, but --image matches {paths}")]
+    SeveralToOptimise { paths: String },
     #[error("browse needs a terminal; `top` and `callgraph` write text")]
     NoTerminal,
     #[error("the terminal: {0}")]

@@ -151,6 +151,42 @@ impl<'a> IbsOp<'a> {
         self.0.get(4).map(|data3| (data3 >> 32) as u16)
     }
 
+    /// Whether its memory is not cached at all.
+    pub fn is_uncached(&self) -> bool {
+        bit(self.0, 4, 14)
+    }
+
+    /// Whether it joined an earlier miss of its cache line.
+    pub fn joined_a_miss(&self) -> bool {
+        bit(self.0, 4, 16)
+    }
+
+    /// AMD's number for where a load that missed its core's caches got its data; 0 if unknown.
+    pub fn data_source(&self) -> u8 {
+        self.0.get(3).map_or(0, |data2| (data2 & 7 | data2 >> 3 & 0x18) as u8)
+    }
+
+    /// Whether that was on another node.
+    pub fn is_remote(&self) -> bool {
+        bit(self.0, 3, 4)
+    }
+
+    /// Whether the cache that had it held it modified. Zen 3 always says so.
+    pub fn was_modified(&self) -> bool {
+        !bit(self.0, 3, 5)
+    }
+
+    /// For a branch that was taken: its target if that was logged, and whether it was mispredicted.
+    pub fn taken_branch(&self) -> Option<(Option<u64>, bool)> {
+        let target = self.0.get(7).filter(|&target| target != 0);
+        (bit(self.0, 2, 37) && bit(self.0, 2, 35)).then_some((target, bit(self.0, 2, 36)))
+    }
+
+    /// The physical address of the data, if it is marked valid.
+    pub fn physical_address(&self) -> Option<u64> {
+        self.0.get(6).filter(|_| bit(self.0, 4, 18))
+    }
+
     /// The linear address of the data, if it is marked valid.
     pub fn data_address(&self) -> Option<u64> {
         self.0.get(5).filter(|_| bit(self.0, 4, 17))

@@ -22,6 +22,7 @@ pub const COMMON_LAYOUT: Layout = Layout {
     read_format: 0,
     branch_kinds: 0,
     user_registers: 0,
+    interrupt_registers: 0,
     marks_every_record: true,
 };
 

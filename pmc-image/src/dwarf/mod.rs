@@ -1,6 +1,7 @@
 //! Source lines and inlined functions from DWARF. Only the units that are hit are parsed.
 
 mod declaration;
+mod discriminators;
 mod entries;
 mod load;
 mod spelling;
@@ -29,6 +30,8 @@ pub struct SourceFrame {
     pub file: Option<Arc<str>>,
     /// The line; in a function that inlined the previous frame, the line of that call.
     pub line: Option<u32>,
+    /// What tells blocks on that line apart, if it was asked for and there is one; else 0.
+    pub discriminator: u32,
     /// Where the function itself is declared.
     pub declaration: Option<Declaration>,
 }
@@ -38,6 +41,7 @@ pub(crate) fn source_frames(
     finder: &Finder,
     debug: &Found,
     addresses: &[ElfAddress],
+    is_for_compiler: bool,
 ) -> Vec<Vec<SourceFrame>> {
     let (files, buffers) = Default::default();
     let loader = Loader::new(finder, debug, &files, &buffers);
@@ -55,6 +59,7 @@ pub(crate) fn source_frames(
         strings: Strings::default(),
         entries: Entries::new(&dwarf),
         declared: HashMap::new(),
+        is_for_compiler,
     };
     let mut first_error = None;
     let frames = addresses.iter().map(|&address| {
@@ -63,7 +68,15 @@ pub(crate) fn source_frames(
             Vec::new()
         })
     });
-    let frames = frames.collect();
+    let mut frames: Vec<Vec<_>> = frames.collect();
+    if is_for_compiler {
+        let found = discriminators::of_lines(&dwarf, addresses, debug.file.is_relocatable());
+        for (innermost, address) in frames.iter_mut().map(|own| own.first_mut()).zip(addresses) {
+            if let Some((frame, &discriminator)) = innermost.zip(found.get(address)) {
+                frame.discriminator = discriminator;
+            }
+        }
+    }
     if let Some(error) = first_error {
         unreadable(error.to_string());
     }
@@ -77,19 +90,22 @@ struct FrameReader<'c, 'a> {
     entries: Entries<'c, 'a>,
     /// By where a unit lies in memory, and the offset of a function's entry in it.
     declared: HashMap<(usize, UnitOffset), Declared>,
+    is_for_compiler: bool,
 }
 
 #[derive(Clone, Default)]
 struct Declared {
     place: Option<Declaration>,
     full_name: Option<Arc<str>>,
+    /// For an inlined copy, that of its call.
+    discriminator: u32,
 }
 
 impl<'a> FrameReader<'_, 'a> {
     fn at(&mut self, address: ElfAddress) -> gimli::Result<Vec<SourceFrame>> {
         let mut found = self.complete(self.context.find_frames(address.0))?;
         let unit = self.complete(self.context.find_dwarf_and_unit(address.0));
-        let mut frames = Vec::new();
+        let (mut frames, mut of_call) = (Vec::new(), 0);
         while let Some(frame) = found.next()? {
             if frames.len() == MAX_INLINE_DEPTH {
                 return Ok(Vec::new());
@@ -98,20 +114,29 @@ impl<'a> FrameReader<'_, 'a> {
             let declared = unit.zip(frame.dw_die_offset).map(|(unit, offset)| {
                 let read = || {
                     let entry = Entry::new(unit, offset)?;
-                    let is_plain = name.is_some_and(|name| !name.starts_with(b"_Z"));
+                    let is_plain =
+                        !self.is_for_compiler && name.is_some_and(|name| !name.starts_with(b"_Z"));
                     let full_name = is_plain.then(|| spelling::full_name(&self.entries, &entry));
                     let place = declaration::of(&self.entries, &entry);
-                    Some(Declared { place, full_name: full_name.flatten().map(Into::into) })
+                    let discriminator =
+                        if self.is_for_compiler { discriminators::of_call(&entry) } else { 0 };
+                    Some(Declared {
+                        place,
+                        full_name: full_name.flatten().map(Into::into),
+                        discriminator,
+                    })
                 };
                 let known = self.declared.entry((std::ptr::from_ref(unit.unit).addr(), offset));
                 known.or_insert_with(|| read().unwrap_or_default()).clone()
             });
-            let Declared { place: declaration, full_name } = declared.unwrap_or_default();
+            let Declared { place: declaration, full_name, discriminator } =
+                declared.unwrap_or_default();
             let (location, strings) = (frame.location.as_ref(), &mut self.strings);
             frames.push(SourceFrame {
                 name: full_name.or_else(|| Some(strings.share(name?))),
                 file: location.and_then(|at| at.file).map(|file| strings.share(file.as_bytes())),
                 line: location.and_then(|at| at.line),
+                discriminator: std::mem::replace(&mut of_call, discriminator),
                 declaration,
             });
         }

@@ -216,6 +216,11 @@ impl ElfFile {
             .filter_map(|load| Some((load.p_vaddr, self.slice(load.p_offset, load.p_filesz)?)))
     }
 
+    /// Whether a segment has this address, also as one that is only filled with zeros.
+    pub fn is_loaded(&self, address: ElfAddress) -> bool {
+        self.loads().any(|load| address.0.wrapping_sub(load.p_vaddr) < load.p_memsz)
+    }
+
     fn loads(&self) -> impl Iterator<Item = &ProgramHeader> {
         self.segments.iter().filter(|segment| segment.p_type == PT_LOAD)
     }

@@ -1,6 +1,7 @@
 //! Makes a profile of what was counted: judges the images, mends the stacks and names them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -16,7 +17,9 @@ use super::stacker::{RowStacks, Run, Stacker, position};
 use super::symbolize::Symbols;
 use crate::error::Error;
 use crate::history::{Code, Context, LoggedImageId, Recording};
-use crate::model::{Group, GroupId, ImageId, Labels, Profile, Row, StackId, Task, TimedSample};
+use crate::model::{
+    Fit, Group, GroupId, ImageId, ImageUse, Labels, Profile, Row, StackId, Task, TimedSample,
+};
 
 impl Recording {
     /// Makes a second pass, and counts the samples that `query` selects.
@@ -38,6 +41,7 @@ impl Recording {
             callers: shared.callers.values(),
             chain_count: shared.chain_count(),
             parts,
+            fits: HashMap::default(),
         };
         drop(shared);
         Ok(raw.into_profile(context, query))
@@ -54,6 +58,8 @@ pub struct RawProfile {
     pub callers: Vec<Place>,
     pub chain_count: usize,
     pub parts: Vec<Counted>,
+    /// By path: the verdicts of an earlier count, which had more evidence.
+    pub fits: HashMap<Arc<str>, Fit>,
 }
 
 impl RawProfile {
@@ -111,7 +117,8 @@ impl RawProfile {
         let images = judge_images(&self.evidence(&logged), context);
         let mut image_ids = HashMap::default();
         for (&id, judged) in &images {
-            image_ids.insert(id, profile.images.push(judged.image.clone()));
+            let fit = self.fits.get(&judged.image.path).unwrap_or(&judged.image.fit).clone();
+            image_ids.insert(id, profile.images.push(ImageUse { fit, ..judged.image.clone() }));
         }
         let link = |&place: &Place| match query.no_mending {
             true => Link::default(),

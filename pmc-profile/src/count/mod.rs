@@ -1,5 +1,7 @@
 //! Counts samples by their raw stacks, then mends and names each distinct one once.
 
+mod accesses;
+mod branches;
 mod build;
 mod chains;
 mod chooser;
@@ -20,6 +22,8 @@ mod waits;
 #[cfg(test)]
 mod tests;
 
+pub use accesses::{SampledAccess, Variable};
+pub use branches::{BranchCounts, Branches};
 pub use live::LiveCounts;
 pub use query::{Detail, Query, Split};
 pub use selection::Selection;

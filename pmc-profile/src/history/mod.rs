@@ -4,6 +4,7 @@ mod batch;
 mod context;
 mod event_names;
 mod events;
+mod extras;
 mod facts;
 mod images;
 mod infer;

@@ -10,7 +10,7 @@ use pmclog_format::{Body, CallChain, Format, Kind, Record};
 
 use super::options::Options;
 use super::recording::Recording;
-use crate::error::{Cause, Error};
+use crate::error::{Cause, Error, Warning};
 use crate::input::perf::{self, Scanned};
 use crate::input::{Decoder, LogFile, Outline, RawSample, StackEnd, Wait, no_room};
 use crate::model::State;
@@ -27,6 +27,7 @@ impl Recording {
         let trace = options.with_trace.then(|| perf::read_trace(&file, &decoder));
         let trace = trace.transpose().map_err(refused)?.flatten();
 
+        let has_extras = decoder.has_extras();
         let decoder = Some(Decoder::Perf(decoder.into()));
         let mut recording = Self::new(file, decoder, &preamble, &mut outline, &options)?;
         let context = &mut recording.stream.context;
@@ -37,6 +38,12 @@ impl Recording {
             let log = recording.log().replaced_by(log).map_err(refused)?;
             recording = Self::of_logs(log, &options)?.remove(0);
             recording.stream.context.facts.warnings.extend(outline.warnings);
+            recording
+                .stream
+                .context
+                .facts
+                .warnings
+                .extend(has_extras.then_some(Warning::ExtrasLeftOut));
         }
         recording.stream.context.facts.is_from_perf = true;
         recording.trace = trace;

@@ -17,6 +17,8 @@ use crate::model::{Labels, State as ThreadState};
 
 /// An unmapped sample this close after a mapping may be in a longer build of its file.
 const NEAR: u64 = 16 << 20;
+/// The most mappings between an image's data and its code.
+const NEAR_MAPPINGS: usize = 4;
 
 /// A sample with the counter, process and mappings of its own moment.
 #[derive(Clone, Copy, Debug)]
@@ -207,6 +209,35 @@ impl<'a> Sample<'a> {
             return (Address { logged, code: Code::Guest, is_kernel: false }, None);
         }
         (walk.step(leaf, true), walk.last)
+    }
+
+    /// What lay at another address of code at its moment, on either side.
+    pub(crate) fn locate(&self, address: u64) -> Address {
+        Walk { in_kernel: self.is_kernel_address(address), ..self.walk() }.step(address, true)
+    }
+
+    /// The image whose data has this address, and the address in that.
+    pub(crate) fn locate_data(&self, address: u64) -> Option<(LoggedImageId, ElfAddress)> {
+        let space =
+            if self.is_kernel_address(address) { &self.kernel.space } else { &self.process.space };
+        // Mostly only an image's code is logged, and its data lies on both sides of that.
+        let before = std::iter::successors(space.at_or_before(address), |own| {
+            space.at_or_before(own.start.checked_sub(1)?)
+        });
+        let after = std::iter::successors(space.after(address), |own| space.after(own.start));
+        before.take(NEAR_MAPPINGS).chain(after.take(NEAR_MAPPINGS)).find_map(|mapping| {
+            let image = &self.context.images[mapping.image].image;
+            let file = (mapping.basis == Basis::Elf).then(|| image.file()).flatten()?;
+            let own = ElfAddress(address.wrapping_sub(mapping.bias));
+            file.is_loaded(image.file_address(own)?).then_some((mapping.image, own))
+        })
+    }
+
+    pub(crate) fn is_kernel_address(&self, address: u64) -> bool {
+        match self.context.conventions.is_kernel_high {
+            true => address >> 63 != 0,
+            false => self.kernel.space.find(address).is_some(),
+        }
     }
 
     /// The image whose code ends just before `leaf`, if that lies in no mapping.

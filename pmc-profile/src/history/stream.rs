@@ -17,11 +17,11 @@ use crate::input::{Decoder, LogFile, RawSample, Window};
 /// A run of whole records.
 #[derive(Clone, Copy, Debug)]
 pub struct Chunk<'a> {
-    bytes: &'a [u8],
+    pub(super) bytes: &'a [u8],
     offset: u64,
     /// Its samples, unless they can be read where they lie.
     batch: &'a Batch,
-    stream: &'a Stream,
+    pub(super) stream: &'a Stream,
 }
 
 /// The memory in which a thread holds one chunk after another.

@@ -3,6 +3,7 @@
 
 pub mod cores;
 mod decoder;
+pub mod extras;
 mod file;
 pub mod import;
 mod outline;

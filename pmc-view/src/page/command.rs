@@ -11,8 +11,8 @@ struct Syntax {
 const PMCSTAT_RS: Syntax = Syntax {
     short_flags: "ACdEegILNqTUvW",
     short_with_value: "aDFfGMOPRSciklmnoprstuwz",
-    long_flags: "all json labels no-symbols no-user-callers stat",
-    long_with_value: "buffer-size format freq stack-size tls unwind",
+    long_flags: "all json labels no-symbols no-user-callers off-cpu stat",
+    long_with_value: "buffer-size format freq keep rotate stack-size tls unwind",
 };
 
 const PERF_RECORD: Syntax = Syntax {
@@ -102,6 +102,7 @@ mod tests {
             ("pmcstat-rs /bin/db secret", Some("db")),
             ("./pmcstat-rs -qP cycles -Olog --unwind dwarf --freq=9 db -- secret", Some("db")),
             ("pmcstat-rs -S cycles -- db secret", Some("db")),
+            ("pmcstat-rs --off-cpu --rotate 1m db secret", Some("db")),
             ("pmcstat-rs -S cycles -t db", None),
             ("pmcstat-rs --later value db secret", None),
             ("/usr/bin/perf record -g -F 99 --call-graph fp db secret", Some("db")),

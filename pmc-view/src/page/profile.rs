@@ -170,8 +170,11 @@ impl Page<'_> {
 struct Members {
     by: By,
     /// In order, each with its title.
-    all: BTreeMap<(Option<u16>, String, Option<i64>), (usize, String)>,
+    all: BTreeMap<MemberKey, (usize, String)>,
 }
+
+/// A CPU, or a name and an id.
+type MemberKey = (Option<u16>, String, Option<i64>);
 
 impl Members {
     fn new(profile: &Profile, by: By) -> Self {
@@ -187,7 +190,7 @@ impl Members {
         members
     }
 
-    fn key(&self, group: &Group) -> Option<(Option<u16>, String, Option<i64>)> {
+    fn key(&self, group: &Group) -> Option<MemberKey> {
         let is_known = match self.by {
             By::Process => group.process.is_some(),
             By::Thread => group.thread.is_some(),

@@ -11,4 +11,5 @@ pub mod listing;
 pub mod markdown;
 pub mod ratio;
 pub mod scripts;
+pub mod site;
 pub mod table;

@@ -8,11 +8,11 @@ use pmc_image::demangle;
 use pmc_profile::{Costs, Detail, Function, FunctionId, Profile, Qualifier, Query, Table};
 
 use crate::error::Error;
-use crate::inputs::{Inputs, Need};
+use crate::inputs::{Inputs, Need, require_log};
 use crate::options::{Common, Syntax};
 use crate::output::Output;
 use crate::render::labels;
-use crate::render::listing::{self, Sources};
+use crate::render::listing::{self, Sources, TakenBranches};
 use crate::view::{Spec, TABLE_FORMATS, View};
 
 const MOST_SUGGESTED: usize = 8;
@@ -49,17 +49,21 @@ impl View for Annotate {
         let inputs =
             Inputs::open(logs, &self.common.choice, options, out.messages)?.with_one_event()?;
         inputs.require(Need::Records)?;
-        let query = Query { detail: Detail::Address, ..inputs.query() };
-        let mut sources = Sources::default();
-        let profile = inputs.profile_with(&query, &query, |source, _| {
+        let query = inputs.query();
+        let query =
+            Query { detail: Detail::Address, keeps_samples: query.filter.drops_samples(), ..query };
+        let (mut sources, mut taken) = (Sources::default(), TakenBranches::default());
+        let profile = inputs.profile_with(&query, &query, |source, profile| {
             sources.add_input(source);
+            taken.add(&require_log(source)?.branches(&query, profile)?);
             Ok(())
         })?;
 
         let is_wanted = functions_called(&profile, &name);
         let is_wanted = |id| is_wanted[id];
         let costs = Costs::of(&profile);
-        let listings = listing::listings(&profile, &costs, is_wanted, self.syntax.is_intel());
+        let mut listings = listing::listings(&profile, &costs, is_wanted, self.syntax.is_intel());
+        taken.add_to(&mut listings);
         if listings.is_empty() {
             let others = suggestions(&profile, &costs, &name);
             return Err(Error::NoSuchFunction { name: name.into(), others });

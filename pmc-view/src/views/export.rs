@@ -7,6 +7,7 @@ use pmc_output::{Kind, privacy};
 use pmc_profile::{Detail, Profile, Query, Weighting};
 
 use crate::error::{Error, refuse_if};
+use crate::export::compiler::{Recorded, bolt, llvm};
 use crate::export::{callgrind, data_set, firefox, parquet, pprof, speedscope};
 use crate::inputs::{Inputs, Need, is_folder_of_logs};
 use crate::options::{By, Common};
@@ -33,6 +34,8 @@ enum Target {
     Speedscope,
     Callgrind,
     Parquet,
+    LlvmSample,
+    Bolt,
 }
 
 impl View for Export {
@@ -48,7 +51,7 @@ impl View for Export {
         match self.to {
             Target::Pprof => Product::binary(Kind::Report, &["pb.gz", "gz"]),
             Target::Firefox | Target::Speedscope => Product::text(&["json"]),
-            Target::Callgrind => Product::text(&[]),
+            Target::Callgrind | Target::LlvmSample | Target::Bolt => Product::text(&[]),
             Target::Parquet => Product::binary(Kind::Report, &["parquet"]),
         }
     }
@@ -64,11 +67,16 @@ impl View for Export {
 
     fn run(&self, out: &mut Output<'_>) -> Result<(), Error> {
         let choice = &self.common.choice;
-        let has_stray_roots = self.keeps_samples() && !choice.group_by.is_empty();
+        let is_for_compiler = matches!(self.to, Target::LlvmSample | Target::Bolt);
+        let has_stray_roots =
+            (self.keeps_samples() || is_for_compiler) && !choice.group_by.is_empty();
         refuse_if(has_stray_roots, "this view has no root frames, and so no --group-by")?;
         let has_stray_weight =
             self.to == Target::Parquet && choice.query().weighting == Weighting::Period;
         refuse_if(has_stray_weight, "this view does not have --weight period")?;
+        if is_for_compiler {
+            return self.write_for_compiler(out);
+        }
         if let Some(folder) = out.folder {
             let is_partial = choice.description().is_some() || !choice.event.is_empty();
             refuse_if(
@@ -100,13 +108,24 @@ impl View for Export {
             Target::Firefox => firefox::write(&profile, &inputs, out)?,
             Target::Speedscope => speedscope::write(&profile, &inputs.caption(&profile), out)?,
             Target::Callgrind => callgrind::write(&profile, &inputs, out)?,
-            Target::Parquet => parquet::write(&profile, &inputs, parquet::Place::Alone, out)?,
+            _ => parquet::write(&profile, &inputs, parquet::Place::Alone, out)?,
         }
         Ok(())
     }
 }
 
 impl Export {
+    fn write_for_compiler(&self, out: &mut Output<'_>) -> Result<(), Error> {
+        self.common.choice.require_one_event()?;
+        let inputs = Inputs::of_all_events(&self.common, out.messages)?;
+        match self.to {
+            Target::Bolt => {
+                bolt::write(&Recorded::choose(&inputs, |_| Ok(()))?, inputs.event(), out)
+            }
+            _ => llvm::write(&Recorded::choose(&inputs, llvm::check)?, out),
+        }
+    }
+
     fn keeps_samples(&self) -> bool {
         matches!(self.to, Target::Firefox | Target::Parquet)
     }
@@ -120,7 +139,7 @@ impl Export {
             Target::Pprof => wanted.detail = Detail::Address,
             Target::Callgrind => wanted.detail = Detail::Line,
             Target::Parquet => wanted.split.cpu = inputs.have(Need::Cpus),
-            Target::Firefox | Target::Speedscope => {}
+            _ => {}
         }
         if self.to != Target::Callgrind {
             By::Thread.split(&mut wanted.split);

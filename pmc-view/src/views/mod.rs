@@ -2,6 +2,7 @@
 
 mod annotate;
 mod archive;
+mod branches;
 mod browse;
 mod callgraph;
 mod diff;
@@ -11,9 +12,9 @@ mod filter;
 mod flamegraph;
 mod folded;
 mod html;
-mod ibs;
 mod info;
 mod maps;
+mod memory;
 mod samples;
 mod summary;
 mod timeline;
@@ -38,7 +39,9 @@ pub fn all() -> Vec<Entry> {
         Entry::of::<diff::Diff>(),
         Entry::of::<timeline::Timeline>(),
         Entry::of::<waits::Waits>(),
-        Entry::of::<ibs::Ibs>(),
+        Entry::of::<branches::Branches>(),
+        Entry::of::<memory::Memory>(),
+        Entry::of::<memory::Ibs>(),
         Entry::of::<browse::Browse>(),
         Entry::of::<html::Html>(),
         Entry::of::<export::Export>(),

@@ -2,7 +2,9 @@
 
 mod annotation;
 mod archives;
+mod branches;
 mod comparing;
+mod compilers;
 mod counting;
 mod damage;
 mod debug_files;
@@ -16,6 +18,7 @@ mod html;
 mod input;
 mod interactive;
 mod kernels;
+mod memory;
 mod mutation;
 mod names;
 mod outputs;

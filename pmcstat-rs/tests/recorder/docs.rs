@@ -33,7 +33,7 @@ fn words(text: &str) -> String {
 
 /// A block of text that directly follows commands is their output, unless `<!-- varies -->` parts them.
 #[test]
-#[ignore = "needs root and PostgreSQL"]
+#[ignore = "needs root, PostgreSQL and clang-19"]
 fn each_block_of_commands_runs_and_prints_what_its_page_shows() {
     let mut compared = 0;
     for (page, text) in pages() {

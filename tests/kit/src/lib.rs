@@ -2,6 +2,7 @@
 
 mod elf;
 mod log;
+mod perf_file;
 mod perf_trace;
 mod real;
 mod run;
@@ -9,6 +10,7 @@ mod terminal;
 
 pub use elf::Linked;
 pub use log::{LogBuilder, PID};
+pub use perf_file::PerfFile;
 pub use perf_trace::perf_data;
 pub use real::{in_repository, in_shared, read_text, stand_in_root, truth};
 pub use run::{

@@ -2,6 +2,7 @@
 
 mod changes;
 mod events;
+mod extras;
 mod images;
 mod kernel;
 mod parts;

@@ -1,6 +1,7 @@
 //! hwpmc's logs, from any recorder.
 
 mod decode;
+pub mod ibs;
 mod scan;
 mod swallowed;
 mod walk;

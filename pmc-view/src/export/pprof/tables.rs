@@ -2,8 +2,11 @@
 
 use std::cmp::Reverse;
 
-use pmc_image::PageSize;
-use pmc_profile::{Group, Id, ImageId, ImageUse, LocationId, Profile, StackId, Table, Task};
+use foldhash::HashMap;
+use pmc_image::{ElfAddress, PageSize};
+use pmc_profile::{
+    FunctionId, Group, Id, ImageId, ImageUse, LocationId, Profile, StackId, Table, Task,
+};
 
 use crate::{IndexMap, IndexSet};
 use pmc_profile::pprof::{Function, Label, Labels, Line, Location, Mapping, Whole};
@@ -122,7 +125,9 @@ impl Calls {
         }
         whole.mappings = mappings.into_values().collect();
         let qualifiers = profile.qualifiers();
+        let first_lines = first_lines_of_go(profile);
         for ((function, file), id) in functions.into_iter().zip(1..) {
+            let first_line = first_lines.get(&function).copied().unwrap_or(0);
             let has_namesake = qualifiers[function].place.is_some();
             let function = &profile[function];
             whole.functions.push(Function {
@@ -130,10 +135,32 @@ impl Calls {
                 name: strings.id(&function.name),
                 symbol: if has_namesake { strings.id(&distinct_name(function)) } else { 0 },
                 file: file.map_or(0, |file| strings.id(&profile[file])),
-                start_line: function.declaration.as_ref().map_or(0, |declaration| declaration.line),
+                start_line: function
+                    .declaration
+                    .as_ref()
+                    .map_or(first_line, |declaration| declaration.line),
             });
         }
     }
+}
+
+/// `go build -pgo` needs the line on which each function begins. Older releases of Go do not record
+/// it, but give it to the function's first instruction.
+fn first_lines_of_go(profile: &Profile) -> HashMap<FunctionId, u64> {
+    let mut by_image = HashMap::<_, Vec<_>>::default();
+    for (id, function) in profile.functions().entries().filter(|own| own.1.declaration.is_none()) {
+        if let Some((image, start)) = function.image.zip(function.start) {
+            by_image.entry(image).or_default().push((id, ElfAddress(start)));
+        }
+    }
+    let mut lines = HashMap::default();
+    for (image, functions) in by_image {
+        let Some(files) = profile[image].files.as_ref().filter(|own| own.is_go()) else { continue };
+        let (ids, starts): (Vec<_>, Vec<_>) = functions.into_iter().unzip();
+        let found = ids.into_iter().zip(files.source_frames(&starts));
+        lines.extend(found.filter_map(|(id, frames)| Some((id, u64::from(frames.last()?.line?)))));
+    }
+    lines
 }
 
 /// pprof joins the functions that share a name. This lets our own reader tell them apart.

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
 
 use pmc_image::{ElfAddress, Image, SourceFrame, demangle};
-use pmc_profile::{Costs, Function, FunctionId, ImageUse, Location, Profile};
+use pmc_profile::{BranchCounts, Costs, Function, FunctionId, ImageUse, Location, Profile};
 use rayon::prelude::*;
 
-use super::disassemble::{Instruction, disassemble};
+use super::disassemble::{Flow, Instruction, disassemble};
 use crate::IndexSet;
 
 /// What was sampled at some code, and in what that called.
@@ -39,6 +39,8 @@ pub struct Listing<'a> {
 pub struct Line {
     pub instruction: Instruction,
     pub hits: Hits,
+    /// If branch stacks have it.
+    pub branch: Option<BranchCounts>,
     /// Innermost first.
     pub source: Vec<SourceFrame>,
 }
@@ -136,13 +138,15 @@ fn lines(
     instructions.extend(hits.range(end..).map(|(&address, _)| Instruction {
         addresses: address..address.saturating_add(1),
         text: String::new(),
+        flow: Flow::Next,
+        target: None,
     }));
     let line = |instruction: Instruction| {
         let mut sum = Hits::default();
         for (_, &own) in hits.range(instruction.addresses.clone()) {
             sum += own;
         }
-        Line { hits: sum, instruction, source: Vec::new() }
+        Line { hits: sum, instruction, branch: None, source: Vec::new() }
     };
     (instructions.into_iter().map(line).collect(), has_code)
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter, IntelFormatter, OpKind};
+use iced_x86::{
+    Decoder, DecoderOptions, FlowControl, Formatter, GasFormatter, IntelFormatter, Mnemonic, OpKind,
+};
 use pmc_image::{ElfAddress, Image, Machine, demangle};
 use pmc_output::text::lossy;
 use yaxpeax_arch::{Decoder as _, U8Reader};
@@ -14,12 +16,29 @@ const MAX_FUNCTION_SIZE: u64 = 4 << 20;
 pub struct Instruction {
     pub addresses: Range<u64>,
     pub text: String,
+    pub flow: Flow,
+    /// That of a direct jump or call.
+    pub target: Option<u64>,
+}
+
+/// What runs after an instruction.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Flow {
+    #[default]
+    Next,
+    /// The same, and it is only padding.
+    Nop,
+    Conditional,
+    Jump,
+    Call,
+    Return,
 }
 
 /// An instruction, with the code that it branches to or the memory that it names.
 struct Decoded {
     length: usize,
     text: String,
+    flow: Flow,
     target: Option<u64>,
     memory: Option<u64>,
 }
@@ -41,7 +60,14 @@ pub fn disassemble(image: &Image, range: Range<u64>, is_intel: bool) -> Option<V
         end = addresses.end;
         let name =
             operand_name(image, &relocated, &addresses, &decoded).map(|name| format!(" <{name}>"));
-        Instruction { addresses, text: decoded.text + &name.unwrap_or_default() }
+        let Decoded { text, flow, target, .. } = decoded;
+        // In a module, the target of a relocated call is not yet filled in.
+        let is_relocated = relocated
+            .range(ElfAddress(addresses.start)..ElfAddress(addresses.end))
+            .next()
+            .is_some();
+        let target = target.filter(|_| !is_relocated && !matches!(flow, Flow::Next | Flow::Nop));
+        Instruction { addresses, text: text + &name.unwrap_or_default(), flow, target }
     };
     Some(decoded.into_iter().map(finish).collect())
 }
@@ -94,9 +120,23 @@ fn x86(bits: u32, code: &[u8], start: u64, is_intel: bool) -> Vec<Decoded> {
             matches!(instruction.op0_kind(), OpKind::NearBranch32 | OpKind::NearBranch64);
         let memory =
             instruction.is_ip_rel_memory_operand().then(|| instruction.ip_rel_memory_address());
+        let flow = match instruction.flow_control() {
+            FlowControl::ConditionalBranch => Flow::Conditional,
+            FlowControl::UnconditionalBranch | FlowControl::IndirectBranch => Flow::Jump,
+            // iced takes a system call for a call, but a program's branch stack does not show it.
+            FlowControl::Call | FlowControl::IndirectCall
+                if instruction.mnemonic() == Mnemonic::Call =>
+            {
+                Flow::Call
+            }
+            FlowControl::Return => Flow::Return,
+            _ if instruction.mnemonic() == Mnemonic::Nop => Flow::Nop,
+            _ => Flow::Next,
+        };
         Decoded {
             length: instruction.len(),
             text,
+            flow,
             target: is_branch.then(|| instruction.near_branch_target()),
             memory,
         }
@@ -111,6 +151,7 @@ fn arm64(code: &[u8], start: u64) -> Vec<Decoded> {
             return Decoded {
                 length: 4,
                 text: format!(".inst   {:#010x}", u32::from_le_bytes(*word)),
+                flow: Flow::Next,
                 target: None,
                 memory: None,
             };
@@ -128,10 +169,29 @@ fn arm64(code: &[u8], start: u64) -> Vec<Decoded> {
             }
             (text, None) => text,
         };
+        let flow = arm64_flow(text.split(' ').next().unwrap_or_default());
         let text = text
             .split_once(' ')
             .map_or(text.clone(), |(name, operands)| format!("{name:7} {operands}"));
-        Decoded { length: 4, text, target: target.filter(|_| !is_page), memory: None }
+        Decoded { length: 4, text, flow, target: target.filter(|_| !is_page), memory: None }
     };
     code.as_chunks().0.iter().zip(0..).map(decode).collect()
+}
+
+fn arm64_flow(mnemonic: &str) -> Flow {
+    // The suffixes are those of pointer authentication.
+    let is = |stem| {
+        mnemonic
+            .strip_prefix(stem)
+            .is_some_and(|rest| ["", "aa", "ab", "aaz", "abz"].contains(&rest))
+    };
+    match mnemonic {
+        "cbz" | "cbnz" | "tbz" | "tbnz" => Flow::Conditional,
+        _ if mnemonic.starts_with("b.") || mnemonic.starts_with("bc.") => Flow::Conditional,
+        _ if is("b") || is("br") => Flow::Jump,
+        _ if is("bl") || is("blr") => Flow::Call,
+        _ if is("ret") || is("eret") => Flow::Return,
+        "nop" => Flow::Nop,
+        _ => Flow::Next,
+    }
 }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use pmc_output::text::{amount, base_name, number, percent, printable, shorten};
 use serde_json::json;
 
+use super::branches;
 use super::build::{Hits, Line, Listing};
 use super::sources::Sources;
 use crate::inputs::Caption;
@@ -57,12 +58,13 @@ pub fn write_text(
                 let source = sources.line(path, number).unwrap_or_default().trim_start();
                 row(hits, &format!("{}:{number}{mark}  {source}", base_name(path)))?;
             }
-            for Line { instruction, hits, source } in run {
+            for Line { instruction, hits, branch, source } in run {
                 let bar = if source.len() > 1 { '│' } else { ' ' };
-                row(
-                    *hits,
-                    &format!("  {bar} {:x}:  {}", instruction.addresses.start, instruction.text),
-                )?;
+                let (start, text) = (instruction.addresses.start, &instruction.text);
+                let taken = branch
+                    .as_ref()
+                    .map_or(String::new(), |own| format!("  # {}", branches::words(own)));
+                row(*hits, &format!("  {bar} {start:x}:  {text}{taken}"))?;
             }
         }
     }
@@ -83,6 +85,9 @@ pub fn write_data(
                 "instruction": line.instruction.text,
                 "self": line.hits.own, "calls": line.hits.calls,
                 "file": file, "line": number, "inlined": line.inlined(), "which": listing.which,
+                "taken": line.branch.map(|own| own.taken),
+                "mispredicted": line.branch.filter(|own| own.judged > 0).map(|own| own.mispredicted),
+                "cycles": line.branch.filter(|own| own.timed > 0).map(|own| own.cycles),
             })
         })
     });
@@ -99,6 +104,9 @@ pub fn write_data(
     ];
     if listings.iter().any(|listing| listing.which.is_some()) {
         fields.push("which");
+    }
+    if listings.iter().flat_map(|listing| &listing.lines).any(|line| line.branch.is_some()) {
+        fields.extend(["taken", "mispredicted", "cycles"]);
     }
     table::write_data(&caption.json(), "rows", &fields, rows, out)
 }
