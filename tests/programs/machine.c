@@ -1,6 +1,7 @@
 /*
  * machine ROUNDS: a small stack machine, whose paths are far from equally likely, so that a profile
- * has something to tell a compiler. It prints a checksum.
+ * has something to tell a compiler. It prints a checksum, to
+ * standard error because a tracer uses the output.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -77,5 +78,5 @@ int main(int count, char **arguments)
 
 	for (long left = count > 1 ? atol(arguments[1]) : 0; left > 0; left--)
 		sum += run(code, sizeof code - count + 2, sum);
-	printf("%u %u\n", sum, faults);
+	fprintf(stderr, "%u %u\n", sum, faults);
 }

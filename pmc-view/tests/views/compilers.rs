@@ -97,19 +97,20 @@ fn branch_stacks_give_the_profile_of_llvm_profgen_and_clang_applies_it() {
         "{BUILD} -fprofile-sample-use=ours -Rpass-analysis=sample-profile -Rpass=pgo-icall-prom -o fast"
     );
     scratch.run(&rebuild).warns("samples from profile").warns("Promote indirect call to halve");
-    assert_eq!(scratch.sh("./fast 9999"), scratch.sh("./app 9999"));
+    assert_eq!(scratch.sh("./fast 9999 2>&1"), scratch.sh("./app 9999 2>&1"));
 }
 
-/// What BOLT has made of a profile: the count of each edge of each function.
+/// What BOLT has made of a profile: the counts of the blocks and edges of each function.
 fn flow_in_bolt(scratch: &Scratch, profile: &str) -> BTreeMap<String, Vec<u64>> {
     let text = scratch.sh(&format!(
         "llvm-bolt-19 app -data {profile} -o fast -print-cfg -reorder-blocks=ext-tsp -reorder-functions=cdsort -split-functions 2>&1"
     ));
     assert!(!text.contains("stale"), "{text}");
-    assert_eq!(scratch.sh("./fast 9999"), scratch.sh("./app 9999"));
+    assert_eq!(scratch.sh("./fast 9999 2>&1"), scratch.sh("./app 9999 2>&1"));
     let functions = text.split("Binary Function \"").skip(1).map(|part| {
+        let part = part.replace("Exec Count : ", ", count: ");
         let counts = part.split(", count: ").skip(1);
-        let counts = counts.map(|rest| rest.split(')').next().unwrap().parse().unwrap());
+        let counts = counts.filter_map(|rest| rest.split([')', '\n']).next()?.parse().ok());
         (part.split(['"', '/', '.']).next().unwrap().into(), counts.collect())
     });
     functions.collect()
