@@ -160,15 +160,3 @@ fn plain_samples_serve_clang_rustc_and_bolt() {
         .run(&format!("{rustc} -Zprofile-sample-use=ours -Cremark=sample-profile"))
         .warns("sample-profile (success): most popular destination");
 }
-
-#[test]
-#[ignore = "needs root, perf and Go"]
-fn go_s_functions_have_their_first_lines() {
-    let scratch = scratch();
-    scratch.write("main.go", "package main\n\n//go:noinline\nfunc work() (s int) {\n\tfor i := 0; i < 300000000; i++ {\n\t\ts += i ^ s\n\t}\n\treturn\n}\nfunc main() {\n\tprintln(between())\n}\n\n//go:noinline\nfunc between() int { return work() + 1 }\n");
-    scratch.sh("export GOCACHE=$PWD/cache; go build -o app main.go; perf record -q -N -g -e cpu-clock:u -o data ./app");
-    let raw = scratch.sh("pmc-view export --to pprof data -o default.pgo; GOCACHE=$PWD/cache go tool pprof -raw default.pgo");
-    for (function, line) in [(" main.work ", " s=4"), (" main.main ", " s=10")] {
-        assert!(raw.lines().any(|own| own.contains(function) && own.contains(line)), "{raw}");
-    }
-}

@@ -5,6 +5,7 @@
 mod arm64;
 mod counting;
 mod docs;
+mod guided;
 mod harmless;
 #[path = "../known_waits/mod.rs"]
 mod known_waits;
