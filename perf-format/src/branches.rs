@@ -31,11 +31,13 @@ impl<'a> Branches<'a> {
         Some(Self { words, order: fields.order })
     }
 
-    /// Newest first, without the empty entries of a stack that has not filled.
+    /// Newest first, without the empty entries of a stack that has not filled, and without those
+    /// that AMD's processors note on a path that they then gave up.
     pub fn iter(&self) -> impl Iterator<Item = Branch> + use<'a> {
         let Self { words, order } = *self;
         let branch = move |at| {
-            let flags = words.get(at + 2)?;
+            let is_wrong_path = |flags: &u64| order.bit_field(*flags, 24, 2) == 1;
+            let flags = words.get(at + 2).filter(|flags| !is_wrong_path(flags))?;
             let is_told = order.bit_field(flags, 0, 2) != 0;
             Some(Branch {
                 from: words.get(at)?,

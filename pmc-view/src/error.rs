@@ -81,13 +81,15 @@ pub enum Error {
     )]
     NoAccesses { input: String },
     #[error(
-        "most samples are in {path}, whose file is missing or another build; give it with --sysroot DIR, or choose another with --image"
+        "{path} has samples, but its file is missing or another build; give the recorded one with --sysroot DIR, or choose another with --image"
     )]
     NoFileToOptimise { path: String },
     #[error(
-        "no chosen sample is in such an image whose file is at hand; those with samples and a file are: {others}"
+        "--image matches no image that has samples and whose file is at hand; those are: {others}"
     )]
     NothingToOptimise { others: String },
+    #[error("no chosen sample is in a program or a library; `top --by image` shows what there is")]
+    NoSamplesToOptimise,
     #[error(
         "no sampled x86 or arm64 code of {path} has line numbers; build with -g or -gline-tables-only, or give --debug-dir DIR"
     )]

@@ -32,6 +32,7 @@ interface EventEntry {
   unit: Unit;
   /** Whether it tells running, runnable and blocked apart. */
   hasStates: boolean;
+  isEmpty: boolean;
   /** The filters that made the page, and what its inputs left out. */
   notes: string[];
   warnings: string[];

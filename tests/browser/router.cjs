@@ -1,7 +1,7 @@
 // router.cjs FILE: searches the page of fbsd16-amd-rss.graph, and reads it on narrow screens.
 const assert = require("node:assert/strict");
 const { withPage } = require("./launch.cjs");
-const { rows, visit } = require("./page.cjs");
+const { cursor, rows, visit } = require("./page.cjs");
 
 withPage(process.argv[2], async (page) => {
   await visit(page, "tab=functions");
@@ -22,6 +22,14 @@ withPage(process.argv[2], async (page) => {
   assert.equal(await page.innerText("#chosen"), "toeplitz_hash");
   await found("no such name");
   assert.equal(await page.isVisible("#details"), false);
+
+  await visit(page, "tab=tree&function=ip_tryforward");
+  assert.match(await cursor(page, "tree"), /ip_tryforward/);
+  await visit(page, "tab=tree&function=toeplitz_hash");
+  assert.match(await cursor(page, "tree"), /toeplitz_hash/);
+  await visit(page, "function=nosuch&pid=5");
+  assert.match(await page.innerText("#chosen-costs"), /nosuch is not among those shown/);
+  assert.match(await page.innerText("#warnings"), /no use for pid/);
 
   for (const width of [390, 760]) {
     await page.setViewportSize({ width, height: 800 });

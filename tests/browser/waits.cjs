@@ -20,4 +20,11 @@ withPage(process.argv[2], async (page) => {
   await page.focus("#wakers .window");
   await press(page, "Enter");
   assert.match(await page.innerText("#chips"), /^thread holder/);
+
+  await visit(page, "event=wall&time=0.05..0.1&function=want_lock&line=x.c:1");
+  await page.focus("#sum");
+  await press(page, "Shift+ArrowRight");
+  assert.match(page.url(), /time=0\.05\.\.0\.10\d/);
+  await page.click("#callers .row");
+  assert.doesNotMatch(page.url(), /line=/);
 });

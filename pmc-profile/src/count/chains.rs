@@ -25,7 +25,12 @@ impl Chains {
         for &place in places.iter().rev() {
             encode_varint(place.into(), &mut self.0);
         }
-        self.0.push(ENDS.iter().take_while(|&&other| other != end).count() as u8);
+        self.0.push(match end {
+            StackEnd::Unmarked => 0,
+            StackEnd::NoChain => 1,
+            StackEnd::Cut => 2,
+            StackEnd::CopyEnded => 3,
+        });
     }
 
     /// Each with its id.

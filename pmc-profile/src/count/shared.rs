@@ -16,6 +16,7 @@ use crate::model::State;
 /// Enough that threads seldom wait for each other.
 const CHAIN_SHARDS: usize = 256;
 const ROW_SHARDS: usize = 64;
+const _: () = assert!(ROW_SHARDS <= 256, "a shard's number is kept in a byte");
 const LEAST_ROWS_TO_JOIN: usize = 4096;
 
 /// What a row's samples share besides their stack, before anything is named.

@@ -116,6 +116,15 @@ impl Choice {
         !self.selection().is_empty() || self.has_times() || self.filter().drops_samples()
     }
 
+    /// For a view of what the processor ran, in which nothing can stand in for a hidden frame.
+    pub fn require_all_frames(&self) -> Result<(), Error> {
+        let hides = self.frames.is_some() || !self.hide.is_empty();
+        refuse_if(
+            hides,
+            "this view counts instructions, not frames, and so has no --hide or --frames",
+        )
+    }
+
     pub fn is_inverted(&self) -> bool {
         self.invert
     }

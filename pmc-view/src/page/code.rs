@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use pmc_output::privacy;
-use pmc_output::text::{base_name, printable};
+use pmc_output::text::printable;
 use pmc_profile::{Costs, FunctionId, Id, Location, LocationId, Profile, Table};
 use serde_json::{Value, json};
 
@@ -133,9 +133,10 @@ fn entry_of(listing: &Listing<'_>, first: usize, mut sources: Option<&mut Source
         }
     }
     let places = Vec::from_iter(places);
+    let files = short_names(&places.iter().map(|place| place.0).collect());
     let lines = places.iter().map(|&(path, number)| {
         let text = sources.as_mut().and_then(|own| own.line(path, number)).unwrap_or_default();
-        json!({"file": printable(base_name(path)), "line": number, "text": printable(text)})
+        json!({"file": printable(files[path]), "line": number, "text": printable(text)})
     });
     let mut chains = IndexSet::default();
     let instructions = listing.lines.iter().map(|line| {
@@ -150,6 +151,16 @@ fn entry_of(listing: &Listing<'_>, first: usize, mut sources: Option<&mut Source
     });
     let (lines, instructions) = (Value::from_iter(lines), Value::from_iter(instructions));
     json!({"first": first, "lines": lines, "instructions": instructions, "chains": Vec::from_iter(chains)})
+}
+
+/// The shortest end of each path that no other has.
+fn short_names<'a>(paths: &BTreeSet<&'a str>) -> BTreeMap<&'a str, &'a str> {
+    let short = |path: &'a str| {
+        let is_own = |end: &&str| paths.iter().filter(|other| other.ends_with(end)).count() == 1;
+        let mut ends = path.rmatch_indices('/').map(|(at, _)| &path[at..]);
+        ends.find(is_own).map_or(path, |end| &end[1..])
+    };
+    paths.iter().map(|&path| (path, short(path))).collect()
 }
 
 impl Code {
@@ -207,5 +218,15 @@ impl Code {
             "listings": Value::from_iter(listings), "instructions": self.count, "fixed": self.fixed,
             "hasSources": self.has_sources, "absence": self.absence,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn files_of_one_name_keep_the_folders_that_tell_them_apart() {
+        let paths = ["/src/a/util.h", "/src/b/util.h", "/src/main.c", "util.h"].into();
+        let names = Vec::from_iter(super::short_names(&paths).into_values());
+        assert_eq!(names, ["a/util.h", "b/util.h", "main.c", "util.h"]);
     }
 }

@@ -20,6 +20,7 @@ use crate::render::scripts;
 
 /// What the samples of a stack count for when the reader has hidden all its frames.
 const HIDDEN: &str = "[hidden]";
+const MOST_INPUTS_NAMED: usize = 10;
 
 pub struct Page<'a> {
     pub title: &'a str,
@@ -144,14 +145,23 @@ impl Page<'_> {
         };
         Value::from_iter(inputs.events_of(profile).into_iter().map(|event| {
             let has_states = with_states.contains(event);
-            let mut notes = inputs.notes(event);
+            let mut notes = Vec::from_iter(self.sum_of_inputs());
+            notes.extend(inputs.notes(event));
             notes.extend(inputs.logs().filter(|_| has_states).find_map(pmc_output::advice::about_waits));
             json!({
                 "name": printable(event), "unit": unit_name(profile.unit(event)), "hasStates": has_states,
+                "isEmpty": profile.total(event) == 0,
                 "notes": texts(&mut notes.iter()),
                 "warnings": texts(&mut of_all.iter().chain(by_event.get(event).into_iter().flatten())),
             })
         }))
+    }
+
+    fn sum_of_inputs(&self) -> Option<String> {
+        let titles = IndexSet::from_iter(self.inputs.summaries.iter().map(|own| own.title()));
+        let named = Vec::from_iter(titles.iter().take(MOST_INPUTS_NAMED).cloned()).join(", ");
+        let more = if titles.len() > MOST_INPUTS_NAMED { " and more" } else { "" };
+        (titles.len() > 1).then(|| format!("the sum of {} inputs: {named}{more}", titles.len()))
     }
 
     fn axis_table(&self, axis: &Axis) -> Value {

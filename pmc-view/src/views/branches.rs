@@ -80,6 +80,7 @@ impl View for Branches {
     }
 
     fn run(&self, out: &mut Output<'_>) -> Result<(), Error> {
+        self.common.choice.require_all_frames()?;
         let inputs = Inputs::of_all_events(&self.common, out.messages)?;
         let query = inputs.query();
         let query =

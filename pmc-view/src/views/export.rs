@@ -4,7 +4,7 @@ use std::path::Path;
 
 use clap::{Args, ValueEnum};
 use pmc_output::{Kind, privacy};
-use pmc_profile::{Detail, Profile, Query, Weighting};
+use pmc_profile::{Detail, Event, Profile, Query, Weighting};
 
 use crate::error::{Error, refuse_if};
 use crate::export::compiler::{Recorded, bolt, llvm};
@@ -117,7 +117,10 @@ impl View for Export {
 impl Export {
     fn write_for_compiler(&self, out: &mut Output<'_>) -> Result<(), Error> {
         self.common.choice.require_one_event()?;
+        self.common.choice.require_all_frames()?;
         let inputs = Inputs::of_all_events(&self.common, out.messages)?;
+        let is_of_waits = [Event::OFF_CPU, Event::WALL].contains(&inputs.event());
+        refuse_if(is_of_waits, "a compiler needs samples of running code, not waits")?;
         match self.to {
             Target::Bolt => {
                 bolt::write(&Recorded::choose(&inputs, |_| Ok(()))?, inputs.event(), out)

@@ -11,6 +11,7 @@ use crate::{BIAS, Fixture, scratch};
 const PUBLIC: &str = "$SHARED/logs/public/perf/perf_data_converter/perf.data";
 const MISPREDICTED: u64 = 1;
 const PREDICTED: u64 = 2;
+const WRONG_PATH: u64 = 1 << 24;
 
 /// A perf.data file in which the fixture's library is mapped.
 pub fn perf_file(fixture: &Fixture) -> PerfFile {
@@ -32,7 +33,7 @@ fn branches_are_counted_by_their_ends_and_what_is_not_told_stays_unknown() {
     let [a, b, c] = ["a", "b", "c"].map(|name| BIAS + fixture.library.start(name));
     let mut file = perf_file(&fixture);
     file.add_branches(c, &[[b, c, MISPREDICTED | 30 << 4], [a, b, PREDICTED | 5 << 4], [0, 0, 0]]);
-    file.add_branches(b, &[[a, b, MISPREDICTED | 8 << 4], [0x1234, a, 0]]);
+    file.add_branches(b, &[[a, b, MISPREDICTED | 8 << 4], [c, a, WRONG_PATH], [0x1234, a, 0]]);
     fixture.scratch.write("data", file.with_branches());
     let run = |view: &str| fixture.scratch.run(&format!("pmc-view {view} --sysroot root"));
 
@@ -54,6 +55,7 @@ fn branches_are_counted_by_their_ends_and_what_is_not_told_stays_unknown() {
         .shows("2 taken branches")
         .shows(&format!("a app.so+{:#x} → b", a - BIAS));
     run("annotate data b").shows("# taken 1, 100.0% mispredicted, 30.0 cycles");
+    run("branches data --frames user").fails(2, "--frames");
     run("filter data -o log").warns("no place for its branch stacks");
     run("branches log").fails(1, "perf record -b");
 }
@@ -110,4 +112,19 @@ fn real_branch_stacks_have_the_counts_of_perf_script() {
             "{name}"
         );
     }
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn an_old_perf_s_kernel_does_not_take_the_branches_of_programs() {
+    let view = format!("pmc-view branches {PUBLIC}.callgraph_and_branch-3.8 --format json");
+    let table = scratch().run(&view).json();
+    let from = |image: &str| -> u64 {
+        let rows = table["rows"].as_array().unwrap().iter();
+        let own =
+            rows.filter(|row| row["from_image"].as_str().is_some_and(|own| own.ends_with(image)));
+        own.map(|row| row["count"].as_u64().unwrap()).sum()
+    };
+    // As in `perf report -b --sort dso_from`.
+    assert_eq!(["/chrome", "[kernel]"].map(from), [17_797, 9_698]);
 }

@@ -75,12 +75,13 @@ fn a_stock_log_gives_lines_by_their_offsets_and_samples_by_their_symbols() {
         1622
     );
 
-    let run = |rest| {
+    let run = |rest: &str| {
         scratch().run(&format!("cd $REPO/tests/logs; pmc-view export --to llvm-sample {rest}"))
     };
     run("pmcstat-rs/linux-v1.pmclog --sysroot .")
-        .fails(1, "most samples are in /opt/w/split, whose file is missing");
+        .fails(1, "/opt/w/split has samples, but its file is missing");
     run(&format!("{SPLIT} --image other")).fails(1, "split");
+    run(&format!("{SPLIT} --hide hot")).fails(2, "--hide");
 }
 
 #[test]
@@ -93,6 +94,9 @@ fn branch_stacks_give_the_profile_of_llvm_profgen_and_clang_applies_it() {
     for part in [": mix:", ": rotate:", " halve:", " triple:"] {
         assert!(ours.iter().any(|line| line.contains(part)), "{part} in {ours:?}");
     }
+    scratch
+        .run("perf record -q -N -e cpu-clock:u -o plain ./app 999999; pmc-view export --to llvm-sample data plain")
+        .fails(2, "only some of the inputs have branch stacks");
     let rebuild = format!(
         "{BUILD} -fprofile-sample-use=ours -Rpass-analysis=sample-profile -Rpass=pgo-icall-prom -o fast"
     );
@@ -152,6 +156,11 @@ fn plain_samples_serve_clang_rustc_and_bolt() {
         .warns("samples from profile");
     scratch.sh("pmc-view export --to bolt data -o fdata");
     assert!(flow_in_bolt(&scratch, "fdata")["run"].iter().any(|&count| count > 0));
+
+    scratch.write("clear.c", "#include <string.h>\nchar all[1 << 24]; int main(void) { for (volatile int n = 0; n < 1 << 24; n++) if (n % 65536 == 0) memset(all, n, sizeof all); }");
+    scratch
+        .run(&format!("cc -g clear.c -o clear; {record} ./clear; cc -g -O clear.c -o clear; pmc-view export --to bolt data"))
+        .fails(1, "/clear has samples, but its file is missing or another build");
 
     scratch.write("sum.rs", "fn main() { let mut sum = 1u64; for n in 0..300_000_000 { sum = std::hint::black_box(sum * 3 % 1009 + n % 2) } }");
     let rustc = "RUSTC_BOOTSTRAP=1 rustc -O -g sum.rs";

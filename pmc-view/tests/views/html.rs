@@ -40,6 +40,15 @@ fn damage_is_told_for_every_event_and_missing_names_only_for_their_own() {
 }
 
 #[test]
+fn a_page_names_all_its_inputs_and_knows_which_events_are_empty() {
+    let run =
+        |rest: &str| tables(&scratch().sh(&format!("cp {WAITS} a; cp a b; pmc-view html {rest}")));
+    assert_eq!(run("a b")["events"][0]["notes"][0], "the sum of 2 inputs: a, b");
+    let events = run("a --comm holder --time 0.05..0.1")["events"].as_array().unwrap().clone();
+    assert_eq!([&events[0]["isEmpty"], &events[events.len() - 1]["isEmpty"]], [true, false]);
+}
+
+#[test]
 fn an_empty_page_says_why_and_does_not_tell_what_was_filtered_out() {
     let outcome = Fixture::busy().view("html --label tenant=nobody").warns("tenant=acme");
     let tables = tables(&outcome.out);

@@ -8,9 +8,14 @@ export class Address {
   #gesture = "";
   #timer = 0;
   #onChange;
+  #dependents;
 
-  /** @param {() => void} onChange */
-  constructor(onChange) {
+  /**
+   * @param {() => void} onChange
+   * @param {Record<string, string[]>} dependents The keys that go when another changes.
+   */
+  constructor(onChange, dependents = {}) {
+    this.#dependents = dependents;
     this.#onChange = onChange;
     this.#read();
     addEventListener("popstate", () => {
@@ -55,6 +60,8 @@ export class Address {
     const goesOn = gesture !== "" && gesture === this.#gesture;
     if (!goesOn && this.#timer) this.#settle();
     const before = this.#url();
+    const stale = Object.keys(changes).flatMap((key) => (changes[key] === this.get(key) ? [] : (this.#dependents[key] ?? [])));
+    for (const key of stale) this.#values.delete(key);
     for (const [key, value] of Object.entries(changes)) {
       const values = [value].flat().filter((own) => own !== "");
       if (values.length === 1) {

@@ -63,7 +63,9 @@ export class Flame {
         return true;
       }
       if (!key.startsWith("Arrow")) return false;
-      this.#moveTo(this.#neighbour(this.#cursor, key) ?? this.#cursor);
+      const next = this.#neighbour(this.#cursor, key);
+      if (!next) return true;
+      this.#moveTo(next);
       move(pathOf(this.#cursor));
       return true;
     });

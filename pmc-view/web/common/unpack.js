@@ -1,4 +1,4 @@
-// Reads what `page/pack.rs` wrote.
+// Reads what `page/document.rs` and `page/numbers.rs` wrote.
 
 import { byId } from "./dom.js";
 

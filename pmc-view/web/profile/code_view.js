@@ -28,7 +28,7 @@ export class CodeView {
       move: (index) => choose(lineOf(index), "cursor"),
       click: (index) => choose(lineOf(index)),
     });
-    byId("copy").onchange = () => scene.address.change({ in: inputById("copy").value });
+    byId("copy").onchange = () => scene.address.change({ function: scene.model.names[scene.chosen], in: inputById("copy").value });
   }
 
   show() {

@@ -1,6 +1,6 @@
 // The panel about the chosen function: its callers, its callees, and who ended its waits.
 
-import { byId, element } from "../common/dom.js";
+import { byId, element, inputById } from "../common/dom.js";
 import { List, nameCell, shareCell } from "../common/list.js";
 import { number } from "../common/words.js";
 import { callsOf } from "./costs.js";
@@ -26,7 +26,7 @@ export class Details {
     const { address, model } = scene;
     const goTo = (/** @type {number} */ id) => {
       const isFound = scene.tab !== "functions" || scene.isFound(id);
-      address.change({ function: model.names[id], line: "", ...(isFound ? {} : { search: "" }) });
+      address.change({ function: model.names[id], ...(isFound ? {} : { search: "" }) });
     };
     this.#lists = SIDES.map((side) => new List(byId(side), { enter: (index) => goTo(this.#ids[side][index]) }));
     this.#wakers = new List(byId("wakers"), {
@@ -40,7 +40,10 @@ export class Details {
     byId("focus").onclick = () => address.change({ focus: withChosen("focus"), function: model.names[scene.chosen] });
     byId("hide").onclick = () => address.change({ hide: withChosen("hide"), function: "", ...NO_ZOOM });
     byId("show-code").onclick = () => address.change({ tab: "code", function: model.names[scene.chosen] });
-    byId("close").onclick = () => address.change({ function: "" });
+    byId("close").onclick = () => {
+      address.change({ function: "" });
+      byId(`tab-${scene.tab}`).focus();
+    };
   }
 
   show() {
@@ -53,7 +56,11 @@ export class Details {
     const { name, image } = model.functions[chosen];
     Object.assign(byId("chosen"), { textContent: name, title: name });
     const shares = `Self ${scene.share(costs.self[chosen])}, total ${scene.share(costs.total[chosen])}`;
-    byId("chosen-costs").textContent = image ? `${shares}, in ${image}` : shares;
+    const asked = address.get("function");
+    const instead = asked && asked !== name ? `. This is the hottest function, as ${asked} is not among those shown.` : "";
+    byId("chosen-costs").textContent = (image ? `${shares}, in ${image}` : shares) + instead;
+    // The last function stands for samples whose frames are all hidden.
+    for (const id of ["focus", "hide", "show-code"]) inputById(id).disabled = chosen === model.functions.length - 1;
     const calls = scene.keep("calls", [counts, chosen], () => callsOf(counts, chosen));
     const key = address.get("calls") === "self" ? "self" : "total";
     /** @type {(text: string, own: string) => Heading} */

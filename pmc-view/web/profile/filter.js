@@ -12,6 +12,8 @@ export const DIMENSIONS = ["process", "thread", "cpu"];
 /** The keys of the address that choose groups, and those that choose stacks and frames. */
 export const GROUP_KEYS = [...DIMENSIONS, "event", "label", "state"];
 export const FRAME_KEYS = ["side", "focus", "hide", "zoom", "zoom-up"];
+const VIEW_KEYS = ["tab", "search", "function", "line", "in", "sort", "calls", "tracks"];
+export const KEYS = [...GROUP_KEYS, ...FRAME_KEYS, "time", "idle", ...VIEW_KEYS];
 export const NO_ZOOM = { zoom: "", "zoom-up": "" };
 
 export class Filter {
@@ -32,7 +34,7 @@ export class Filter {
     this.#address = address;
     const { events, labels } = model.tables;
     const eventNames = events.map(({ name }) => name);
-    this.event = this.#read("event", (text) => positionOf(text, eventNames)) ?? 0;
+    this.event = this.#read("event", (text) => positionOf(text, eventNames)) ?? Math.max(0, events.findIndex((own) => !own.isEmpty));
     this.hasStates = events[this.event].hasStates;
     this.members = { process: this.#members("process"), thread: this.#members("thread"), cpu: this.#members("cpu") };
     this.label = this.#read("label", (text) => positionOf(text, labels), (own) => labels[own]);

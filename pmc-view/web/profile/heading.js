@@ -3,6 +3,7 @@
 import { byId, showTexts } from "../common/dom.js";
 import { showChips } from "../common/shell.js";
 import { counted, percent } from "../common/words.js";
+import { KEYS } from "./filter.js";
 import { STATES } from "./model.js";
 
 /** @import { Scene } from "./scene.js" */
@@ -14,8 +15,10 @@ export function showHeading(scene) {
   byId("status").textContent = statusOf(scene);
   showChips(address, filter.chips);
   showTexts("notes", event.notes);
-  const emptiness = counts.whole ? [] : [model.tables.emptiness];
-  showTexts("warnings", [...filter.faults, ...emptiness, ...event.warnings]);
+  const emptiness = model.tables.events.every((own) => own.isEmpty) ? [model.tables.emptiness] : [];
+  const strays = address.keys().filter((key) => !KEYS.includes(key));
+  const unknown = strays.length ? [`The page has no use for ${strays.join(", ")} in its address. It knows ${KEYS.join(", ")}.`] : [];
+  showTexts("warnings", [...unknown, ...filter.faults, ...emptiness, ...event.warnings]);
 }
 
 /** @param {Scene} scene */
@@ -23,8 +26,9 @@ function statusOf(scene) {
   const { counts, costs, matches, matched } = scene;
   const { event, total, unzoomed, whole, idle } = counts;
   if (!whole) return `There are no samples${scene.model.tables.events.length > 1 ? ` of ${event.name}` : ""}.`;
-  if (!total) return `These filters leave nothing of the ${scene.amount(whole)} of ${event.name}.`;
-  let lead = `Shares are of ${scene.amount(total)} of ${event.name}`;
+  const ofEvent = event.name === "samples" ? "" : ` of ${event.name}`;
+  if (!total) return `These filters leave nothing of the ${scene.amount(whole)}${ofEvent}.`;
+  let lead = `Shares are of ${scene.amount(total)}${ofEvent}`;
   if (total < unzoomed && unzoomed < whole) lead += `, ${percent(total, unzoomed)} of what there is without the zoom`;
   if (total < whole) lead += `, ${percent(total, whole)} of all ${scene.amount(whole)}`;
   const parts = [lead];

@@ -16,7 +16,7 @@ import { Timeline } from "./timeline.js";
 import { TreeView } from "./tree_view.js";
 
 const { tables, columns } = await load();
-const address = new Address(show);
+const address = new Address(show, { function: ["line", "in"] });
 const scene = new Scene(new Model(tables, columns), address);
 const controls = new Controls(scene);
 const timeline = scene.axis && new Timeline(scene, scene.axis);

@@ -184,6 +184,7 @@ export class Timeline {
     byId("tracks").hidden = tracks.members.length === 0;
     const { width } = byId("sum").getBoundingClientRect();
     this.#shade(scene.counts.range);
+    scene.keep("time-cursor", scene.valuesOf(["time"]), () => this.#followRange());
     scene.keep("timeline", [tracks, width], () => {
       this.#drawTicks(width);
       drawTrack(/** @type {HTMLCanvasElement} */ (byId("sum")), tracks, -1, width);
@@ -204,6 +205,12 @@ export class Timeline {
     });
   }
 
+  /** The keys go on from a range that the address has brought. */
+  #followRange() {
+    const { range } = this.#scene.counts.filter;
+    if (range && String(range) !== String(rangeOf(this.#anchor, this.#column))) [this.#anchor, this.#column] = [range[0], range[1] - 1];
+  }
+
   /** @param {number} width */
   #drawTicks(width) {
     const axis = this.#axis;
@@ -216,6 +223,9 @@ export class Timeline {
     const ticks = [];
     for (let edge = 0; edge < axis.columns; edge += every) ticks.push(placed(edge, axis.tick(edge)));
     byId("ticks").replaceChildren(...ticks);
+    // A label that is cut reads as another number.
+    const last = ticks[ticks.length - 1];
+    if (last.offsetLeft + last.offsetWidth > width) last.remove();
     const markers = (this.#scene.model.tables.axis?.markers ?? []).slice(0, MAX_MARKERS);
     byId("markers").replaceChildren(...markers.map(([at, value]) => placed(axis.edgeAt(at), `0x${value.toString(16)}`)));
   }

@@ -3,6 +3,7 @@
 import { byId, element, onKey } from "../common/dom.js";
 import { List, nameCell } from "../common/list.js";
 import { unitHeading } from "../common/words.js";
+import { matchedTotals } from "./costs.js";
 import { costCells } from "./table_view.js";
 
 /** @import { Branch } from "./branches.js" */
@@ -65,13 +66,32 @@ export class TreeView {
     this.show(path);
   }
 
+  /**
+   * Opens the heaviest path to a function.
+   * @param {number} id
+   */
+  #reveal(id) {
+    const { counts, model } = this.#scene;
+    const amounts = matchedTotals(counts, model.names.map((_, own) => own === id));
+    const path = [];
+    for (let branch = this.#scene.tree(false).root; branch.function !== id; path.push(branch.function)) {
+      if (path.length) this.#opened.set(path.join("."), true);
+      const children = branch.children(0).map((child) => ({ child, amount: child.sum(amounts) }));
+      if (!children.length) break;
+      branch = children.reduce((best, own) => (own.amount > best.amount ? own : best)).child;
+    }
+    this.#changes++;
+  }
+
   /** @param {string} [wanted] The path to put the cursor on. */
   show(wanted) {
     const scene = this.#scene;
     const { counts, model, matches, chosen } = scene;
     const before = this.#lines[this.#list.cursor];
     const path = wanted ?? (before?.branch.function === chosen ? before.path : null);
-    this.#lines = scene.keep("lines", [counts, matches, this.#changes], () => this.#grow());
+    const grown = () => scene.keep("lines", [counts, matches, this.#changes], () => this.#grow());
+    if (!wanted && chosen >= 0 && !grown().some((line) => line.branch.function === chosen)) this.#reveal(chosen);
+    this.#lines = grown();
     const lines = this.#lines;
     const cursor = lines.findIndex((line) => line.path === path);
     const count = { text: unitHeading(counts.event.unit), kind: "count" };

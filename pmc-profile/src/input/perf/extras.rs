@@ -78,7 +78,8 @@ impl Source {
         ];
         let bits = self.field(8, 11);
         let level = match self.field(33, 4) {
-            1 => L1,
+            // 7 is the nearest data cache of those cores that call it L0.
+            1 | 7 => L1,
             2 => L2,
             3 => L3,
             4 => L4,
@@ -98,6 +99,8 @@ impl Source {
             L1 | FillBuffer if is_miss => BeyondL1,
             L2 if is_miss => BeyondL2,
             L3 if is_miss => BeyondL3,
+            // One hop leads only to another core of the same node.
+            L2 | L3 | L4 | OtherCache if is_remote && self.field(43, 3) == 1 => OtherCache,
             L2 | L3 | L4 | OtherCache if is_remote => RemoteCache,
             Ram if is_remote => RemoteRam,
             level => level,

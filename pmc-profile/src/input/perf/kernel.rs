@@ -37,9 +37,10 @@ impl<'a> Kernel<'a> {
         let (mut start, mut base) = (mapped.start, mapped.start);
         let mut end = start.saturating_add(mapped.length);
         if let Some(symbol) = mapped.path.strip_prefix(KERNEL) {
-            // Old releases start it at 0. Where it has its own half, later code follows it there.
+            // Old releases start it at 0, or elsewhere among the addresses of programs. Where it has
+            // its own half, later code follows it there.
             base = mapped.file_offset;
-            start = if start == 0 { base } else { start };
+            start = if start == 0 || start >> 63 < base >> 63 { base } else { start };
             end = if start >> 63 != 0 { u64::MAX } else { end };
             self.origin_symbol = text(symbol);
             self.build_id = match &mapped.file {

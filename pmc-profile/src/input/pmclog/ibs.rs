@@ -80,7 +80,8 @@ fn of_op(op: &IbsOp<'_>, kind: AccessKind, tells_modified: bool) -> Access {
             l2_tlb: op.l2_tlb_miss(),
             ..Misses::default()
         },
-        latency: op.latency().filter(|_| op.cache_miss()).map(Into::into),
+        // AMD defines it for nothing else.
+        latency: op.latency().filter(|_| op.is_load() && op.cache_miss()).map(Into::into),
         is_contended: kind == AccessKind::Load
             && tells_modified
             && is_from_a_cache

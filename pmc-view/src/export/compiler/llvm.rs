@@ -192,7 +192,8 @@ fn calls(recorded: &Recorded, executed: &BTreeMap<u64, Executed>) -> Vec<Call> {
 impl Function {
     fn write(&self, depth: usize, out: &mut dyn Write) -> io::Result<()> {
         for (line, body) in &self.lines {
-            write!(out, "{:depth$}{line}: {}", "", body.count)?;
+            // A call may be in a branch stack without the run that led to it.
+            write!(out, "{:depth$}{line}: {}", "", body.count.max(body.callees.values().sum()))?;
             let mut callees = Vec::from_iter(&body.callees);
             callees.sort_by_key(|own| Reverse(own.1));
             callees.into_iter().try_for_each(|(name, count)| write!(out, " {name}:{count}"))?;

@@ -1,14 +1,14 @@
 //! Gathers what ran in each image, by its ELF addresses, and chooses the images to describe.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use pmc_image::{Image, Role};
 use pmc_output::text::base_name;
 use pmc_profile::{BranchCounts, Branches, Detail, Fit, Glob, Profile, Query, StackId};
 
-use crate::error::Error;
+use crate::error::{Error, refuse_if};
 use crate::inputs::{Inputs, Need, require_log};
 use crate::render::labels::{ImageIdentity, image_identity};
 
@@ -99,22 +99,29 @@ impl Recorded {
             no_mending: true,
             ..query
         };
-        let mut images = Images::default();
+        let (mut images, mut kinds) = (Images::default(), BTreeSet::new());
         let profile = inputs.profile_with(&query, &query, |source, profile| {
             images.add_samples(profile, inputs.event());
-            images.add_branches(&require_log(source)?.branches(&query, profile)?);
+            let branches = require_log(source)?.branches(&query, profile)?;
+            images.add_branches(&branches);
+            kinds.extend((!profile.rows().is_empty()).then_some(branches.runs.is_empty()));
             Ok(())
         })?;
+        refuse_if(
+            kinds.len() > 1,
+            "only some of the inputs have branch stacks, which do not add up with plain samples; give one kind",
+        )?;
         let mut all = Vec::from_iter(images.0.into_values());
         all.sort_by_key(|own| {
             Reverse((own.is_program(), own.samples.values().sum::<f64>() as u64))
         });
-        let chosen = match named.is_empty() {
+        let mut chosen = match named.is_empty() {
             true => Self::busiest(all, &profile, inputs)?,
             false => Self::matching(all, &named)?,
         };
         chosen.iter().try_for_each(check)?;
         let has_runs = chosen.iter().any(Self::has_runs);
+        chosen.retain(|own| own.has_runs() == has_runs);
         if !has_runs {
             inputs.explain_choice_of_event();
         }
@@ -130,15 +137,17 @@ impl Recorded {
     ) -> Result<Vec<Self>, Error> {
         // Without the program's file, a library's profile would pass for its own.
         let is_at_hand = |path: &str| all.iter().any(|own| *own.path == *path);
+        let has_program = all.first().is_some_and(Self::is_program);
         let files =
             profile.images().iter().filter(|own| own.path.starts_with('/') && own.samples > 0);
+        let suspects = files.filter(|own| has_program || !is_at_hand(&own.path));
         if let Some(missing) =
-            files.max_by_key(|own| own.samples).filter(|own| !is_at_hand(&own.path))
+            suspects.max_by_key(|own| own.samples).filter(|own| !is_at_hand(&own.path))
         {
             return Err(Error::NoFileToOptimise { path: missing.path.to_string() });
         }
         if all.is_empty() {
-            return Err(Error::NothingToOptimise { others: "none".into() });
+            return Err(Error::NoSamplesToOptimise);
         }
         let others = all.split_off(1);
         if !others.is_empty() {

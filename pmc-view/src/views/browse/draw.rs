@@ -20,7 +20,8 @@ pub fn draw(screen: &Screen<'_>, frame: &mut Frame<'_>) {
     let heights =
         [Constraint::Length(1 + notes.len() as u16), Constraint::Fill(1), Constraint::Length(1)];
     let [head, body, foot] = Layout::vertical(heights).areas(frame.area());
-    let mut heading = vec![Line::raw(printable(&title(model)).into_owned()).bold()];
+    let mut heading =
+        vec![Line::raw(printable(&title(model, screen.text.is_none())).into_owned()).bold()];
     heading.extend(notes.iter().map(|note| Line::raw(printable(note))));
     frame.render_widget(Paragraph::new(heading), head);
     let help = match &screen.text {
@@ -63,12 +64,16 @@ pub fn draw(screen: &Screen<'_>, frame: &mut Frame<'_>) {
     }
 }
 
-fn title(model: &Model<'_>) -> String {
+/// A text, such as that of the waits, does not follow the zoom and has its own total.
+fn title(model: &Model<'_>, is_of_tables: bool) -> String {
     let total = amount(model.costs.total(), model.profile.unit(model.event()));
     let thread = match model.threads[model.thread] {
         Some(thread) => format!("thread {} ({})", thread.name, thread.id),
         None => "all threads".into(),
     };
+    if !is_of_tables {
+        return format!("{}: {thread}", model.event());
+    }
     let zoom: String = model.zoom.iter().map(|&id| format!(", in {}", model.labels[id])).collect();
     format!("{}: {total}, {thread}{zoom}", model.event())
 }

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::changes::{Change, Verdict};
 use super::comparison::Comparison;
 use super::picture;
+use super::scale::Scale;
 use super::table::{TITLES, Table};
 use crate::options::PruningOptions;
 use crate::output::Output;
@@ -36,7 +37,7 @@ pub fn write(
         row["cells"] = texts(&cells);
         row["isReal"] = change.verdict.is_real().into();
         row["sign"] = change.judged.difference().signum().into();
-        row["verdict"] = verdict(change).into();
+        row["verdict"] = verdict(change, comparison.scale).into();
         row
     };
     let mut tables = flame_graph(comparison, pruning);
@@ -51,12 +52,14 @@ pub fn write(
     Document { title, body, scripts: scripts::DIFF, tables, numbers: Vec::new() }.write(out)
 }
 
-fn verdict(change: &Change<'_>) -> &'static str {
+fn verdict(change: &Change<'_>, scale: Scale) -> &'static str {
+    let [up, down] =
+        if scale == Scale::Shares { ["share rose", "share fell"] } else { ["grew", "shrank"] };
     match change.verdict {
         Verdict::Noise => "within noise",
         Verdict::Cut => "stacks are cut",
-        _ if change.judged.difference() > 0.0 => "grew",
-        _ => "shrank",
+        _ if change.judged.difference() > 0.0 => up,
+        _ => down,
     }
 }
 

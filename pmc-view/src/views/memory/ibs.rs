@@ -67,7 +67,7 @@ impl View for Ibs {
             table.entry(seen.site.clone()).or_default().add(&seen);
         })?;
         tables.remove(&AccessKind::Unknown);
-        if tables.is_empty() {
+        if tables.is_empty() && !(profile.rows().is_empty() && inputs.choice.filters()) {
             return Err(Error::NoIbs);
         }
         out.is_private = privacy::has_kernel_addresses(&profile);

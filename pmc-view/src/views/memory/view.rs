@@ -1,5 +1,6 @@
 //! `memory`: loads and stores by their code, by where they found their data, or by that data.
 
+use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
@@ -103,7 +104,11 @@ impl View for Memory {
         rows.retain(|(key, row)| {
             !self.contended || *key != Key::NoAddress && row.sharing.is_contended(&row.tally)
         });
-        rows.sort_by(|a, b| (a.1.tally.rank(), &a.0).cmp(&(b.1.tally.rank(), &b.0)));
+        // Stores mostly have no latency, and they are what makes a line contended.
+        let rank = |Row { tally, .. }: &Row| {
+            (Reverse(self.contended.then_some((tally.contended, tally.stores))), tally.rank())
+        };
+        rows.sort_by(|a, b| (rank(&a.1), &a.0).cmp(&(rank(&b.1), &b.0)));
         let shows_code = !matches!(by, Rows::Level | Rows::Data);
         out.is_private = shows_code && privacy::has_kernel_addresses(&profile)
             || rows.iter().any(|(_, row)| row.sharing.is_kernel_data);
@@ -114,7 +119,14 @@ impl View for Memory {
         }
         report.write_heading(out)?;
         if report.rows.is_empty() && self.contended {
-            return Ok(writeln!(out, "No cache line was seen to be contended.")?);
+            let Tally { samples, loads, stores, .. } = report.total;
+            let finding = match samples > 0 && loads + stores == 0 {
+                true => {
+                    "These samples cannot show contention; `perf c2c record` takes some that do."
+                }
+                false => "No cache line was seen to be contended.",
+            };
+            return Ok(writeln!(out, "{finding}")?);
         }
         Ok(report.write_table(hidden, out)?)
     }
@@ -168,7 +180,7 @@ impl Report {
     fn write_heading(&self, out: &mut Output<'_>) -> io::Result<()> {
         let Tally { samples, loads, stores, cycles, timed, .. } = self.total;
         let kinds = match loads + stores {
-            0 => "they do not tell loads from stores".into(),
+            0 if samples > 0 => "they do not tell loads from stores".into(),
             _ => format!("{} and {}", counted(loads, "load"), counted(stores, "store")),
         };
         let latency = if timed > 0 {
@@ -188,6 +200,7 @@ impl Report {
         let has_levels =
             self.by != Rows::Level && total.levels.keys().any(|&own| own != Level::Unknown);
         let share = |own: &Tally| match has_latency {
+            true if own.timed == 0 => "-".into(),
             true => percent(own.cycles, total.cycles),
             false => percent(own.samples, total.samples),
         };
