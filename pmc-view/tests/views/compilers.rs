@@ -157,6 +157,9 @@ fn plain_samples_serve_clang_rustc_and_bolt() {
     scratch.sh("pmc-view export --to bolt data -o fdata");
     assert!(flow_in_bolt(&scratch, "fdata")["run"].iter().any(|&count| count > 0));
 
+    scratch.sh(&format!("pmc-view export --to llvm-sample {SPLIT} -o stock"));
+    assert!(counted_lines(&scratch, "stock").iter().any(|line| line.contains(": inline_inner:")));
+
     scratch.write("clear.c", "#include <string.h>\nchar all[1 << 24]; int main(void) { for (volatile int n = 0; n < 1 << 24; n++) if (n % 65536 == 0) memset(all, n, sizeof all); }");
     scratch
         .run(&format!("cc -g clear.c -o clear; {record} ./clear; cc -g -O clear.c -o clear; pmc-view export --to bolt data"))
