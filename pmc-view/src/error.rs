@@ -84,9 +84,7 @@ pub enum Error {
         "{path} has samples, but its file is missing or another build; give the recorded one with --sysroot DIR, or choose another with --image"
     )]
     NoFileToOptimise { path: String },
-    #[error(
-        "--image matches no image that has samples and whose file is at hand; those are: {others}"
-    )]
+    #[error("--image matches none of the images that have samples: {others}")]
     NothingToOptimise { others: String },
     #[error("no chosen sample is in a program or a library; `top --by image` shows what there is")]
     NoSamplesToOptimise,

@@ -27,6 +27,8 @@ withPage(process.argv[2], async (page) => {
   assert.match(await cursor(page, "tree"), /ip_tryforward/);
   await visit(page, "tab=tree&function=toeplitz_hash");
   assert.match(await cursor(page, "tree"), /toeplitz_hash/);
+  await visit(page, "tab=tree&function=memcpy_std");
+  assert.match(await cursor(page, "tree"), /1,264/);
   await visit(page, "function=nosuch&pid=5");
   assert.match(await page.innerText("#chosen-costs"), /nosuch is not among those shown/);
   assert.match(await page.innerText("#warnings"), /no use for pid/);

@@ -81,6 +81,8 @@ fn a_stock_log_gives_lines_by_their_offsets_and_samples_by_their_symbols() {
     run("pmcstat-rs/linux-v1.pmclog --sysroot .")
         .fails(1, "/opt/w/split has samples, but its file is missing");
     run(&format!("{SPLIT} --image other")).fails(1, "split");
+    run("pmcstat-rs/linux-v1.pmclog --sysroot . --image split").fails(1, "its file is missing");
+    run(&format!("{SPLIT} --focus nosuch")).fails(1, "no chosen sample is in a program");
     run(&format!("{SPLIT} --hide hot")).fails(2, "--hide");
 }
 

@@ -69,3 +69,13 @@ export function pathIn(text, functions) {
   const path = text ? text.split(".").map((word) => (/^\d+$/.test(word) ? Number(word) : Infinity)) : [];
   return path.every((id) => id < functions) ? path : null;
 }
+
+/**
+ * A warning, if the address has keys other than these.
+ * @param {Address} address
+ * @param {string[]} known
+ */
+export function strayKeys(address, known) {
+  const strays = [...new Set(address.keys())].filter((key) => !known.includes(key));
+  return strays.length ? [`The page has no use for ${strays.join(", ")} in its address. It knows ${known.join(", ")}.`] : [];
+}

@@ -5,7 +5,7 @@ import { byId, element, inputById, showTexts } from "../common/dom.js";
 import { Flame, MATCHED, NEUTRAL } from "../common/flame.js";
 import { List, nameCell } from "../common/list.js";
 import { findNames } from "../common/search.js";
-import { listenToShell, pathIn, showChips, showSearch } from "../common/shell.js";
+import { listenToShell, pathIn, showChips, showSearch, strayKeys } from "../common/shell.js";
 import { load } from "../common/unpack.js";
 import { counted } from "../common/words.js";
 
@@ -79,7 +79,7 @@ function show() {
   const path = pathIn(zoom, names.length) ?? [-1];
   if (zoom !== drawn.zoom) drawn = { zoom, tree: root.zoomedTo(path) };
   const fault = `The address asks for zoom=${zoom}, which this page does not have. It is not applied.`;
-  showTexts("warnings", [...(drawn.tree ? [] : [fault]), ...tables.warnings]);
+  showTexts("warnings", [...strayKeys(address, ["zoom", "function", "search", "noise"]), ...(drawn.tree ? [] : [fault]), ...tables.warnings]);
   const text = `the flame graph is zoomed to ${lastName(path)}; its figures are still of the whole`;
   showChips(address, zoom && drawn.tree ? [{ text, undo: { zoom: "" } }] : []);
   showTable();

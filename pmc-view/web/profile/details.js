@@ -57,7 +57,7 @@ export class Details {
     Object.assign(byId("chosen"), { textContent: name, title: name });
     const shares = `Self ${scene.share(costs.self[chosen])}, total ${scene.share(costs.total[chosen])}`;
     const asked = address.get("function");
-    const instead = asked && asked !== name ? `. This is the hottest function, as ${asked} is not among those shown.` : "";
+    const instead = asked && asked !== name ? `. ${asked} is not among those shown, so this is the hottest that is.` : "";
     byId("chosen-costs").textContent = (image ? `${shares}, in ${image}` : shares) + instead;
     // The last function stands for samples whose frames are all hidden.
     for (const id of ["focus", "hide", "show-code"]) inputById(id).disabled = chosen === model.functions.length - 1;

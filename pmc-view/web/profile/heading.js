@@ -1,7 +1,7 @@
 // The top of the page: what the shares are of, and what to beware of.
 
 import { byId, showTexts } from "../common/dom.js";
-import { showChips } from "../common/shell.js";
+import { showChips, strayKeys } from "../common/shell.js";
 import { counted, percent } from "../common/words.js";
 import { KEYS } from "./filter.js";
 import { STATES } from "./model.js";
@@ -16,9 +16,7 @@ export function showHeading(scene) {
   showChips(address, filter.chips);
   showTexts("notes", event.notes);
   const emptiness = model.tables.events.every((own) => own.isEmpty) ? [model.tables.emptiness] : [];
-  const strays = address.keys().filter((key) => !KEYS.includes(key));
-  const unknown = strays.length ? [`The page has no use for ${strays.join(", ")} in its address. It knows ${KEYS.join(", ")}.`] : [];
-  showTexts("warnings", [...unknown, ...filter.faults, ...emptiness, ...event.warnings]);
+  showTexts("warnings", [...strayKeys(address, KEYS), ...filter.faults, ...emptiness, ...event.warnings]);
 }
 
 /** @param {Scene} scene */

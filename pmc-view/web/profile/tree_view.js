@@ -22,6 +22,8 @@ export class TreeView {
   #lines = [];
   /** @type {Map<string, boolean>} The paths that the user has opened or closed. */
   #opened = new Map();
+  /** The path that was opened to show the chosen function. */
+  #revealed = "";
   #changes = 0;
 
   /** @param {Scene} scene */
@@ -67,20 +69,21 @@ export class TreeView {
   }
 
   /**
-   * Opens the heaviest path to a function.
-   * @param {number} id
+   * Opens the heaviest path to the chosen function, and returns it. A branch that the user has
+   * closed opens only for a function that the address names.
    */
-  #reveal(id) {
-    const { counts, model } = this.#scene;
-    const amounts = matchedTotals(counts, model.names.map((_, own) => own === id));
+  #reveal() {
+    const { address, chosen, counts, model } = this.#scene;
+    const amounts = matchedTotals(counts, model.names.map((_, id) => id === chosen));
     const path = [];
-    for (let branch = this.#scene.tree(false).root; branch.function !== id; path.push(branch.function)) {
-      if (path.length) this.#opened.set(path.join("."), true);
+    for (let branch = this.#scene.tree(false).root; branch.function !== chosen; path.push(branch.function)) {
+      if (address.get("function") === model.names[chosen]) this.#opened.delete(path.join("."));
       const children = branch.children(0).map((child) => ({ child, amount: child.sum(amounts) }));
       if (!children.length) break;
       branch = children.reduce((best, own) => (own.amount > best.amount ? own : best)).child;
     }
     this.#changes++;
+    return (this.#revealed = path.join("."));
   }
 
   /** @param {string} [wanted] The path to put the cursor on. */
@@ -88,12 +91,11 @@ export class TreeView {
     const scene = this.#scene;
     const { counts, model, matches, chosen } = scene;
     const before = this.#lines[this.#list.cursor];
-    const path = wanted ?? (before?.branch.function === chosen ? before.path : null);
     const grown = () => scene.keep("lines", [counts, matches, this.#changes], () => this.#grow());
-    if (!wanted && chosen >= 0 && !grown().some((line) => line.branch.function === chosen)) this.#reveal(chosen);
-    this.#lines = grown();
-    const lines = this.#lines;
-    const cursor = lines.findIndex((line) => line.path === path);
+    const stays = before?.branch.function === chosen && grown().some((line) => line.path === before.path);
+    const path = wanted ?? (stays ? before.path : this.#reveal());
+    const lines = (this.#lines = grown());
+    const cursor = lines.reduce((last, line, at) => (`${path}.`.startsWith(`${line.path}.`) ? at : last), 0);
     const count = { text: unitHeading(counts.event.unit), kind: "count" };
     const headings = [{ text: "Total", kind: "share" }, count, { text: "Self", kind: "share" }, count];
     const rowAt = (/** @type {number} */ index, /** @type {number} */ room) => {
@@ -113,8 +115,7 @@ export class TreeView {
       return { cells: [...amounts, name, model.functions[branch.function].image], properties };
     };
     const names = [{ text: "Function", kind: "name" }, { text: "Image", kind: "image" }];
-    const position = cursor < 0 ? lines.findIndex((line) => line.branch.function === chosen) : cursor;
-    this.#list.show([...headings, ...names], lines.length, rowAt, position);
+    this.#list.show([...headings, ...names], lines.length, rowAt, cursor);
   }
 
   #grow() {
@@ -136,7 +137,7 @@ export class TreeView {
       const startsOpen = matched?.[0]
         ? !matches?.[branch.function] && branch.sum(matched) >= OPEN_SHARE * matched[0]
         : branch.total >= OPEN_SHARE * counts.total;
-      line.isOpen = this.#opened.get(path) ?? startsOpen;
+      line.isOpen = this.#opened.get(path) ?? (startsOpen || this.#revealed.startsWith(`${path}.`));
       if (line.isOpen) for (const child of linesUnder(branch, line)) pending.push(child);
     }
     return lines;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use pmc_image::{Image, Role};
 use pmc_output::text::base_name;
-use pmc_profile::{BranchCounts, Branches, Detail, Fit, Glob, Profile, Query, StackId};
+use pmc_profile::{BranchCounts, Branches, Detail, Fit, Glob, ImageUse, Profile, Query, StackId};
 
 use crate::error::{Error, refuse_if};
 use crate::inputs::{Inputs, Need, require_log};
@@ -26,18 +26,27 @@ pub struct Recorded {
 }
 
 #[derive(Default)]
-struct Images(BTreeMap<ImageIdentity, Recorded>);
+struct Images {
+    found: BTreeMap<ImageIdentity, Recorded>,
+    /// The samples of each file that is missing or another build.
+    missing: BTreeMap<Arc<str>, f64>,
+}
+
+fn file_of(used: &ImageUse) -> Option<&Arc<Image>> {
+    let fits = !matches!(used.fit, Fit::Refused(_));
+    used.files.as_ref().filter(|own| fits && own.bytes().is_some())
+}
 
 impl Images {
     /// The image and the address of a stack's innermost frame, if its file is at hand.
     fn find(&mut self, profile: &Profile, stack: StackId) -> Option<(&mut Recorded, u64)> {
         let frame = profile.leaf(stack)?;
-        let used = frame.image.filter(|own| !matches!(own.fit, Fit::Refused(_)))?;
+        let used = frame.image?;
         let address = frame
             .location
             .address
             .filter(|_| !frame.location.is_offset && !frame.location.is_return)?;
-        let image = used.files.as_ref().filter(|own| own.bytes().is_some())?;
+        let image = file_of(used)?;
         let new = || Recorded {
             path: used.path.clone(),
             image: image.clone(),
@@ -45,15 +54,21 @@ impl Images {
             taken: BTreeMap::new(),
             runs: BTreeMap::new(),
         };
-        Some((self.0.entry(image_identity(used)).or_insert_with(new), address))
+        Some((self.found.entry(image_identity(used)).or_insert_with(new), address))
     }
 
     fn add_samples(&mut self, profile: &Profile, event: &str) {
         let samples: u64 = profile.rows_of(event).map(|row| row.samples).sum();
         let scale = samples as f64 / profile.total(event).max(1) as f64;
         for row in profile.rows_of(event) {
+            let samples = profile.amount(row) as f64 * scale;
             if let Some((recorded, address)) = self.find(profile, row.stack) {
-                *recorded.samples.entry(address).or_default() += profile.amount(row) as f64 * scale;
+                *recorded.samples.entry(address).or_default() += samples;
+            } else if let Some(image) = profile.leaf(row.stack).and_then(|frame| frame.image)
+                && image.path.starts_with('/')
+                && file_of(image).is_none()
+            {
+                *self.missing.entry(image.path.clone()).or_default() += samples;
             }
         }
     }
@@ -100,7 +115,7 @@ impl Recorded {
             ..query
         };
         let (mut images, mut kinds) = (Images::default(), BTreeSet::new());
-        let profile = inputs.profile_with(&query, &query, |source, profile| {
+        inputs.profile_with(&query, &query, |source, profile| {
             images.add_samples(profile, inputs.event());
             let branches = require_log(source)?.branches(&query, profile)?;
             images.add_branches(&branches);
@@ -111,17 +126,21 @@ impl Recorded {
             kinds.len() > 1,
             "only some of the inputs have branch stacks, which do not add up with plain samples; give one kind",
         )?;
-        let mut all = Vec::from_iter(images.0.into_values());
-        all.sort_by_key(|own| {
-            Reverse((own.is_program(), own.samples.values().sum::<f64>() as u64))
-        });
-        let mut chosen = match named.is_empty() {
-            true => Self::busiest(all, &profile, inputs)?,
-            false => Self::matching(all, &named)?,
+        let mut all = Vec::from_iter(images.found.into_values());
+        all.sort_by_key(|own| Reverse((own.is_program(), own.total() as u64)));
+        let chosen = match named.is_empty() {
+            true => Self::busiest(all, &images.missing, inputs)?,
+            false => Self::matching(all, &images.missing, &named)?,
         };
-        chosen.iter().try_for_each(check)?;
         let has_runs = chosen.iter().any(Self::has_runs);
-        chosen.retain(|own| own.has_runs() == has_runs);
+        let (chosen, others): (Vec<_>, _) =
+            chosen.into_iter().partition(|own| own.has_runs() == has_runs);
+        if !others.is_empty() {
+            inputs
+                .messages
+                .note(&format!("left out, as no branch stack covers them: {}", paths(&others)));
+        }
+        chosen.iter().try_for_each(check)?;
         if !has_runs {
             inputs.explain_choice_of_event();
         }
@@ -132,19 +151,14 @@ impl Recorded {
 
     fn busiest(
         mut all: Vec<Self>,
-        profile: &Profile,
+        missing: &BTreeMap<Arc<str>, f64>,
         inputs: &Inputs<'_>,
     ) -> Result<Vec<Self>, Error> {
-        // Without the program's file, a library's profile would pass for its own.
-        let is_at_hand = |path: &str| all.iter().any(|own| *own.path == *path);
-        let has_program = all.first().is_some_and(Self::is_program);
-        let files =
-            profile.images().iter().filter(|own| own.path.starts_with('/') && own.samples > 0);
-        let suspects = files.filter(|own| has_program || !is_at_hand(&own.path));
-        if let Some(missing) =
-            suspects.max_by_key(|own| own.samples).filter(|own| !is_at_hand(&own.path))
-        {
-            return Err(Error::NoFileToOptimise { path: missing.path.to_string() });
+        // Once a program is rebuilt, a library's or a helper's profile would pass for its own.
+        let to_beat = all.first().filter(|own| own.is_program()).map_or(0.0, Self::total);
+        let busiest = missing.iter().max_by(|a, b| a.1.total_cmp(b.1));
+        if let Some((path, _)) = busiest.filter(|own| *own.1 > to_beat) {
+            return Err(Error::NoFileToOptimise { path: path.to_string() });
         }
         if all.is_empty() {
             return Err(Error::NoSamplesToOptimise);
@@ -156,16 +170,27 @@ impl Recorded {
         Ok(all)
     }
 
-    fn matching(all: Vec<Self>, globs: &[Glob]) -> Result<Vec<Self>, Error> {
-        let is_named = |own: &Self| {
-            globs.iter().any(|glob| glob.matches(&own.path) || glob.matches(base_name(&own.path)))
+    fn matching(
+        all: Vec<Self>,
+        missing: &BTreeMap<Arc<str>, f64>,
+        globs: &[Glob],
+    ) -> Result<Vec<Self>, Error> {
+        let is_named = |path: &str| {
+            globs.iter().any(|glob| glob.matches(path) || glob.matches(base_name(path)))
         };
-        match all.into_iter().partition::<Vec<_>, _>(is_named) {
+        if let Some(path) = missing.keys().find(|path| is_named(path)) {
+            return Err(Error::NoFileToOptimise { path: path.to_string() });
+        }
+        match all.into_iter().partition::<Vec<_>, _>(|own| is_named(&own.path)) {
             (chosen, others) if chosen.is_empty() => {
                 Err(Error::NothingToOptimise { others: paths(&others) })
             }
             (chosen, _) => Ok(chosen),
         }
+    }
+
+    fn total(&self) -> f64 {
+        self.samples.values().sum()
     }
 
     fn is_program(&self) -> bool {

@@ -81,6 +81,9 @@ impl View for Ibs {
             return Ok(self.write_data(&tables, &notes, out)?);
         }
         notes.iter().try_for_each(|note| writeln!(out, "{}", printable(note)))?;
+        if tables.is_empty() {
+            return Ok(());
+        }
         tables.iter().try_for_each(|(access, rows)| self.write_text(*access, rows, out))?;
         let legend = "Cycles is the summed latency; the other columns are the shares that missed.";
         Ok(writeln!(out, "{legend}")?)

@@ -128,7 +128,10 @@ impl View for Memory {
             };
             return Ok(writeln!(out, "{finding}")?);
         }
-        Ok(report.write_table(hidden, out)?)
+        if !report.rows.is_empty() {
+            report.write_table(hidden, out)?;
+        }
+        Ok(())
     }
 }
 
