@@ -71,8 +71,10 @@ impl Caption {
 
 /// Says so if the event left out the kernel, with the share of the CPU time that is left.
 pub fn user_space_only(inputs: &[Summary], event: &str) -> Option<String> {
-    let is_shown =
-        |own: &Event| own.name == event || event == Event::WALL && own.role == Role::Running;
+    // A log without samples has no chosen event, and this may be why it has none.
+    let is_shown = |own: &Event| {
+        event.is_empty() || own.name == event || event == Event::WALL && own.role == Role::Running
+    };
     let is_user_only =
         |input: &&Summary| input.events.iter().any(|own| is_shown(own) && own.user_only);
     let times: Vec<_> = inputs

@@ -44,10 +44,16 @@ fn libraries_that_are_loaded_in_turn_are_let_go_of_and_all_named() {
     let scratch = with_programs("plugins");
     scratch.sh("cc -shared -fPIC -DNAME=work $REPO/tests/programs/plugin.c -o plugin.so
          for n in $(seq 1500); do cp plugin.so $n.so; done");
-    let job = "./plugins $(seq -f './%g.so 0' 1499) ./1500.so 100 >/dev/null; grep -c \"$PWD/.*so\" /proc/$PPID/maps || true";
+    // The recorder has caught up once it holds the last library, in which the program stays.
+    let job = format!(
+        r#"{AWAIT}
+        holds_few() {{ grep -q "$PWD/1500.so" /proc/$PPID/maps && [ $(grep -c "$PWD/.*so" /proc/$PPID/maps) -lt 750 ]; }}
+        ./plugins $(seq -f './%g.so 0' 1499) ./1500.so 9999999 > /dev/null &
+        await holds_few && await has_run $! $(($(ticks $!) + 20)) && echo few
+        kill $!"#
+    );
     scratch.write("job", job);
-    let held: u32 = scratch.sh("pmcstat-rs -O log sh job; rm *.so").trim().parse().unwrap();
-    assert!(held < 750, "{held} libraries are held");
+    assert_eq!(scratch.sh("pmcstat-rs -O log sh job; rm *.so"), "few\n");
     assert!(top(&scratch, "--image 1500.so")["work"] > 10);
 }
 
