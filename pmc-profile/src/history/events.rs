@@ -69,6 +69,11 @@ impl Event {
     /// The event of all time, on a CPU or off it.
     pub const WALL: &'static str = "wall";
 
+    /// Whether an event of this name is one of those two.
+    pub fn is_of_waits(name: &str) -> bool {
+        [Self::OFF_CPU, Self::WALL].contains(&name)
+    }
+
     /// Whether a counter took its samples.
     pub fn is_sampled(&self) -> bool {
         matches!(self.role, Role::Other | Role::Running)

@@ -128,7 +128,7 @@ impl<'a> Inputs<'a> {
     pub fn find_event(&self, wanted: &str) -> Result<String, Error> {
         let exact = self.all_events().find(|event| event.name == *wanted);
         let found = exact.or_else(|| self.all_events().find(|event| event.is_called(wanted)));
-        if found.is_none() && [Event::OFF_CPU, Event::WALL].contains(&wanted) {
+        if found.is_none() && Event::is_of_waits(wanted) {
             self.require(Need::Waits)?;
         }
         found.map(|event| event.name.clone()).ok_or_else(|| Error::NoSuchEvent {
@@ -364,6 +364,11 @@ impl<'a> Inputs<'a> {
     /// What the result of the first event is of.
     pub fn caption(&self, profile: &Profile) -> Caption {
         Caption::new(profile, self.event(), self.notes(self.event()))
+    }
+
+    /// Whether the filters are why `profile` has nothing, so that the inputs are not to blame.
+    pub fn are_filtered_out(&self, profile: &Profile) -> bool {
+        profile.rows().is_empty() && self.choice.filters()
     }
 
     /// The filters, and what the inputs lack of an event.

@@ -103,7 +103,7 @@ impl View for Branches {
             samples += branches.samples;
             Ok(())
         })?;
-        if samples == 0 && !(profile.rows().is_empty() && inputs.choice.filters()) {
+        if samples == 0 && !inputs.are_filtered_out(&profile) {
             return Err(Error::NoBranches { input: inputs.summaries[0].title() });
         }
         let mut rows = Vec::from_iter(rows);

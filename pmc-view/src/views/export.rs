@@ -119,7 +119,7 @@ impl Export {
         self.common.choice.require_one_event()?;
         self.common.choice.require_all_frames()?;
         let inputs = Inputs::of_all_events(&self.common, out.messages)?;
-        let is_of_waits = [Event::OFF_CPU, Event::WALL].contains(&inputs.event());
+        let is_of_waits = Event::is_of_waits(inputs.event());
         refuse_if(is_of_waits, "a compiler needs samples of running code, not waits")?;
         match self.to {
             Target::Bolt => {

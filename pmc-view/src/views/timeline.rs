@@ -64,7 +64,7 @@ impl View for Timeline {
             [(Need::Cpus, By::Cpu), (Need::Threads, By::Thread), (Need::Processes, By::Comm)];
         let default =
             tracks_by.into_iter().find(|own| inputs.have(own.0)).map_or(By::Function, |own| own.1);
-        let is_of_waits = [Event::OFF_CPU, Event::WALL].contains(&inputs.event());
+        let is_of_waits = Event::is_of_waits(inputs.event());
         let default = if is_of_waits && inputs.have(Need::Threads) { By::Thread } else { default };
         let by = self.by.as_ref().or(inputs.choice.group_by.first()).unwrap_or(&default);
         let (span, clock) = (inputs.chosen_span().unwrap_or(0.0..=0.0), inputs.clock());

@@ -32,8 +32,7 @@ impl View for Waits {
     }
 
     fn run(&self, out: &mut Output<'_>) -> Result<(), Error> {
-        let is_of_waits = |name: &String| name == Event::OFF_CPU || name == Event::WALL;
-        let has_other_event = !self.common.choice.event.iter().all(is_of_waits);
+        let has_other_event = !self.common.choice.event.iter().all(|name| Event::is_of_waits(name));
         refuse_if(has_other_event, "this view always shows off-cpu and wall; leave out --event")?;
         let mut inputs = Inputs::of_all_events(&self.common, out.messages)?;
         inputs.require(Need::Waits)?;

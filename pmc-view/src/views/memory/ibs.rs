@@ -67,7 +67,7 @@ impl View for Ibs {
             table.entry(seen.site.clone()).or_default().add(&seen);
         })?;
         tables.remove(&AccessKind::Unknown);
-        if tables.is_empty() && !(profile.rows().is_empty() && inputs.choice.filters()) {
+        if tables.is_empty() && !inputs.are_filtered_out(&profile) {
             return Err(Error::NoIbs);
         }
         out.is_private = privacy::has_kernel_addresses(&profile);

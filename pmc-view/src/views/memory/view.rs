@@ -97,7 +97,7 @@ impl View for Memory {
                 row.sharing.add(&seen);
             }
         })?;
-        if total.samples == 0 && !(profile.rows().is_empty() && inputs.choice.filters()) {
+        if total.samples == 0 && !inputs.are_filtered_out(&profile) {
             return Err(Error::NoAccesses { input: inputs.summaries[0].title() });
         }
         let mut rows = Vec::from_iter(rows);
